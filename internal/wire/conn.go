@@ -17,6 +17,9 @@ var (
 	ErrClosed  = errors.New("connection closed")
 )
 
+// readBufferSize lets one system call fetch several usual replies, and fits the processor's cache.
+const readBufferSize = 256 << 10
+
 // Handler answers a request from the other side, on a goroutine of its own. A nil reply sends nothing.
 type Handler func(conn *Conn, request *Frame) *Frame
 
@@ -159,6 +162,7 @@ func (c *Conn) fail(err error) {
 // writeLoop writes all that has gathered since its last write in one system call.
 func (c *Conn) writeLoop() {
 	var batch []byte
+	socket := direct(c.socket)
 	for {
 		select {
 		case <-c.closed:
@@ -171,7 +175,7 @@ func (c *Conn) writeLoop() {
 		if len(batch) == 0 {
 			continue
 		}
-		if _, err := c.socket.Write(batch); err != nil {
+		if _, err := socket.Write(batch); err != nil {
 			c.fail(err)
 			return
 		}
@@ -179,8 +183,7 @@ func (c *Conn) writeLoop() {
 }
 
 func (c *Conn) readLoop() {
-	// The buffer is small so that large bodies bypass it, straight into their own memory.
-	reader := bufio.NewReaderSize(c.socket, 4096)
+	reader := bufio.NewReaderSize(direct(c.socket), readBufferSize)
 	for {
 		frame, err := ReadFrame(reader)
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {

@@ -4,6 +4,7 @@ package wire
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -157,8 +158,8 @@ func ReadFrame(r *bufio.Reader) (*Frame, error) {
 		return nil, fmt.Errorf("%w: a frame of %d bytes is over the limit of %d MiB", ErrMalformed, size, MaxFrameSize>>20)
 	}
 	_, _ = r.Discard(8) // They were peeked.
-	data := make([]byte, size)
-	if _, err := io.ReadFull(r, data); err != nil {
+	data, err := readNew(r, int(size))
+	if err != nil {
 		return nil, err
 	}
 
@@ -173,6 +174,21 @@ func ReadFrame(r *bufio.Reader) (*Frame, error) {
 		return nil, fmt.Errorf("%w: a frame's header cannot be decoded", ErrMalformed)
 	}
 	return frame, nil
+}
+
+// readNew reads into new memory. Cloning from the reader's buffer spares clearing that memory first.
+func readNew(r *bufio.Reader, size int) ([]byte, error) {
+	if size > r.Size()/2 {
+		data := make([]byte, size)
+		_, err := io.ReadFull(r, data)
+		return data, err
+	}
+	data, err := r.Peek(size)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	_, _ = r.Discard(len(data)) // They were peeked.
+	return bytes.Clone(data), err
 }
 
 func (f *Frame) setFlag(flag int64) {
