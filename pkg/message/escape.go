@@ -10,9 +10,6 @@ import (
 	"unsafe"
 )
 
-// Text is examined eight bytes at a time, as one word. The high bit of each byte holds its verdict.
-const ones, highs = 0x0101010101010101, 0x8080808080808080
-
 // c1Lead starts U+0080 to U+00BF, the first half of which terminals obey as control codes.
 const c1Lead = 0xC2
 
@@ -27,70 +24,108 @@ func appendString(dst []byte, s string) []byte {
 
 // appendText writes a JSON string, or reports that text is not UTF-8.
 func appendText(dst, text []byte) (quoted []byte, valid bool) {
-	dst = append(dst, '"')
-	plain := plainBlocks(text)
-	dst, text = append(dst, text[:plain]...), text[plain:]
-
-	// unchecked marks the bytes above ASCII, until the text is known to be UTF-8.
-	for unchecked := uint64(highs); len(text) > 0; {
-		// Each word is copied whole, and then only its plain bytes are kept.
-		if cap(dst)-len(dst) < 16 {
-			dst = slices.Grow(dst, len(text)+16)
-		}
-		word := firstWord(text)
-		binary.LittleEndian.PutUint64(dst[len(dst):len(dst)+8], word)
-		plain := min(bits.TrailingZeros64(special(word)|word&unchecked)/8, len(text))
-		dst, text = dst[:len(dst)+plain], text[plain:]
-		if plain == 8 || len(text) == 0 {
-			continue
-		}
-		switch c := text[0]; {
-		case c == '"' || c == '\\':
-			dst, text = append(dst, '\\', c), text[1:]
-		case c >= utf8.RuneSelf && unchecked != 0:
-			if !utf8.Valid(text) {
-				return nil, false
-			}
-			unchecked = 0
-		case c == c1Lead && text[1] >= 0xA0:
-			dst, text = append(dst, c, text[1]), text[2:]
-		case c == c1Lead:
-			dst, text = appendControl(dst, text[1]), text[2:]
-		default:
-			dst, text = appendControl(dst, c), text[1:]
+	plain := plainPrefix(text)
+	dst, text = append(append(dst, '"'), text[:plain]...), text[plain:]
+	if len(text) > 0 && !utf8.Valid(text) {
+		return nil, false
+	}
+	for len(text) > 0 {
+		dst = slices.Grow(dst, len(text)+wordRoom)
+		written, read := spellWords(dst[len(dst):cap(dst)], text)
+		dst, text = dst[:len(dst)+written], text[read:]
+		for after := max(len(text)-8, 0); len(text) > after; {
+			dst, text = spellOne(dst, text)
 		}
 	}
 	return append(dst, '"'), true
 }
 
-func appendControl(dst []byte, c byte) []byte {
+// spelling is how JSON writes one byte of UTF-8: up to two bytes in its low half, and their number
+// in its top byte.
+type spelling uint32
+
+// longhand marks the bytes that may need a \u escape.
+const longhand spelling = 1 << 16
+
+func (s spelling) size() uint8 { return uint8(s >> 24) }
+
+var spellings = func() (table [256]spelling) {
+	for c := range spelling(256) {
+		if table[c] = 1<<24 | c; c < ' ' || c == 0x7F || c == c1Lead {
+			table[c] = longhand
+		}
+	}
+	for c, letter := range map[byte]spelling{'"': '"', '\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'} {
+		table[c] = 2<<24 | letter<<8 | '\\'
+	}
+	return table
+}()
+
+// wordRoom is more than a uint8 can index, which spares spellWords its bounds checks.
+const wordRoom = 258
+
+// spellWords goes eight bytes at a time, until it meets longhand or runs short of text or room. It
+// does not branch on a byte: quotes come too often, and too irregularly, to be predicted.
+func spellWords(out, text []byte) (written, read int) {
+	for ; read+8 <= len(text) && written+wordRoom <= len(out); read += 8 {
+		word, room := (*[8]byte)(text[read:]), (*[wordRoom]byte)(out[written:])
+		var size uint8
+		var seen spelling
+		put := func(c byte) {
+			s := spellings[c]
+			binary.LittleEndian.PutUint16(room[size:], uint16(s))
+			size, seen = size+s.size(), seen|s
+		}
+		put(word[0])
+		put(word[1])
+		put(word[2])
+		put(word[3])
+		put(word[4])
+		put(word[5])
+		put(word[6])
+		put(word[7])
+		if seen&longhand != 0 {
+			break
+		}
+		written += int(size)
+	}
+	return written, read
+}
+
+// spellOne writes the start of text, which is UTF-8 or the rest of it.
+func spellOne(dst, text []byte) (longer, rest []byte) {
 	const hex = "0123456789abcdef"
-	if c == '\n' {
-		return append(dst, '\\', 'n')
+	c := text[0]
+	switch s := spellings[c]; {
+	case s != longhand:
+		return binary.LittleEndian.AppendUint16(dst, uint16(s))[:len(dst)+int(s.size())], text[1:]
+	case c == c1Lead && text[1] >= 0xA0:
+		return append(dst, c, text[1]), text[2:]
+	case c == c1Lead:
+		c, text = text[1], text[1:]
 	}
-	return append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+	return append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&15]), text[1:]
 }
 
-// firstWord pads a short text with zeros.
-func firstWord(text []byte) (word uint64) {
-	if len(text) >= 8 {
-		return binary.LittleEndian.Uint64(text)
+// Plain text is examined eight bytes at a time, as one word. The high bit of each byte holds its
+// verdict. A borrow or carry can also mark the next byte, so only the first mark counts.
+const ones, highs = 0x0101010101010101, 0x8080808080808080
+
+// unprintable marks the bytes outside printable ASCII, in bits that highs selects.
+func unprintable(word uint64) uint64 { return (word - ' '*ones) | (word + ones) }
+
+// plainPrefix counts the leading bytes that are printable ASCII and need no escape.
+func plainPrefix(text []byte) int {
+	for plain := plainBlocks(text); plain < len(text); plain += 8 {
+		word := firstWord(text[plain:])
+		if marks := (unprintable(word) | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)) & highs; marks != 0 {
+			return plain + bits.TrailingZeros64(marks)/8
+		}
 	}
-	for i, c := range text {
-		word |= uint64(c) << (8 * i & 63)
-	}
-	return word
+	return len(text)
 }
 
-// special marks control characters, quotes, backslashes and c1Lead. Subtracting n borrows exactly
-// from the bytes below n. A borrow can also mark the next byte, so only the first mark counts.
-func special(word uint64) uint64 {
-	quote, backslash, del, lead := word^'"'*ones, word^'\\'*ones, word^0x7F*ones, word^c1Lead*ones
-	return (((word-' '*ones)|(quote-ones)|(backslash-ones)|(del-ones))&^word | (lead-ones)&^lead) & highs
-}
-
-// plainBlocks counts the leading bytes that are printable ASCII and need no escape, in whole
-// blocks. It is several times faster than the loop that can escape.
+// plainBlocks is plainPrefix in whole blocks, and several times faster on a long text.
 func plainBlocks(text []byte) (plain int) {
 	const block = 32
 	if len(text) < 2*block {
@@ -102,12 +137,22 @@ func plainBlocks(text []byte) (plain int) {
 		}
 	}
 	for le := binary.LittleEndian; len(text) >= block; text, plain = text[block:], plain+block {
-		a, b, c, d := le.Uint64(text), le.Uint64(text[8:]), le.Uint64(text[16:]), le.Uint64(text[24:])
-		below := (a - ' '*ones) | (b - ' '*ones) | (c - ' '*ones) | (d - ' '*ones)
-		above := (a + ones) | (b + ones) | (c + ones) | (d + ones)
-		if (below|above)&highs != 0 {
+		first := unprintable(le.Uint64(text)) | unprintable(le.Uint64(text[8:]))
+		second := unprintable(le.Uint64(text[16:])) | unprintable(le.Uint64(text[24:]))
+		if (first|second)&highs != 0 {
 			break
 		}
 	}
 	return plain
+}
+
+// firstWord pads a short text with zeros.
+func firstWord(text []byte) (word uint64) {
+	if len(text) >= 8 {
+		return binary.LittleEndian.Uint64(text)
+	}
+	for i, c := range text {
+		word |= uint64(c) << (8 * i & 63)
+	}
+	return word
 }

@@ -14,8 +14,10 @@ func TestEveryAwkwardCharacterIsFoundAtEveryPlace(t *testing.T) {
 		pieces = append(pieces, string([]byte{byte(c)}))
 	}
 	for _, piece := range pieces {
-		for place := range 110 {
-			text := strings.Repeat("x", place) + piece + strings.Repeat("y", 109-place)
+		for i := range 220 {
+			// Quotes end the plain start, and double the size.
+			place, filler := i/2, []string{"x", `"`}[i%2]
+			text := strings.Repeat(filler, place) + piece + strings.Repeat(filler, 3*(109-place))
 			quoted, valid := appendText(nil, []byte(text))
 			if valid != utf8.ValidString(text) {
 				t.Fatalf("%q at %d: valid is %v", piece, place, valid)
