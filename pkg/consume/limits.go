@@ -9,6 +9,9 @@ import (
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
+// gatherSeconds is the longest that a limit holds a message back to fill its batch.
+const gatherSeconds = 0.01
+
 // limits are a consumer's rate limits. A nil limiter is no limit.
 type limits struct {
 	all          *rate.Limiter
@@ -43,7 +46,7 @@ func (l limits) limitedTag(m *message.Message) string {
 }
 
 // take counts a message against all its limits, or against none and says how long to wait.
-func (l limits) take(m *message.Message, now time.Time) (wait time.Duration) {
+func (l limits) take(m *message.Message, now time.Time, batch int) (wait time.Duration) {
 	if l.all == nil && len(l.topics)+len(l.tags) == 0 {
 		return 0
 	}
@@ -51,7 +54,9 @@ func (l limits) take(m *message.Message, now time.Time) (wait time.Duration) {
 	for _, limiter := range limiters {
 		if limiter != nil && limiter.TokensAt(now) < 1 {
 			seconds := (1 - limiter.TokensAt(now)) / float64(limiter.Limit())
-			wait = max(wait, time.Duration(seconds*float64(time.Second)), 10*time.Millisecond)
+			// Waiting for a whole batch spares the sink calls; waiting longer would hit the broker in bursts.
+			seconds = max(seconds, min(float64(batch)/float64(limiter.Limit()), gatherSeconds))
+			wait = max(wait, time.Duration(seconds*float64(time.Second)), time.Millisecond)
 		}
 	}
 	for _, limiter := range limiters {

@@ -23,6 +23,8 @@ type scheduler struct {
 	// sendBack hands a rejected message to its broker, for a retry or as a dead letter.
 	sendBack func(ctx context.Context, m *message.Message, maxRetries int) error
 
+	created time.Time
+
 	mu          sync.Mutex
 	concurrency int
 	suspended   bool
@@ -32,6 +34,9 @@ type scheduler struct {
 	// turns are the lanes that may have something ready.
 	turns   list.List
 	running jobList
+	// starting is set while a new worker has not begun, and spare is a settled job.
+	starting bool
+	spare    *job
 	// abandoned counts the calls that timed out and have still not returned.
 	abandoned int
 	closing   []*ledger
@@ -54,7 +59,7 @@ type lane struct {
 
 func newScheduler(ctx context.Context, spec Consumer, log *slog.Logger, sendBack func(context.Context, *message.Message, int) error) *scheduler {
 	s := &scheduler{
-		spec: spec, log: log, ctx: ctx, sendBack: sendBack,
+		spec: spec, log: log, ctx: ctx, sendBack: sendBack, created: time.Now(),
 		concurrency: spec.Concurrency, suspended: spec.Suspended, limits: newLimits(spec.Tuning),
 	}
 	s.wake = time.AfterFunc(time.Hour, func() { s.update(func() {}) })
@@ -67,6 +72,9 @@ func (s *scheduler) stopTimers() {
 	s.wake.Stop()
 	s.watchdog.Stop()
 }
+
+// now reads one clock, where time.Now reads two. With a quick handler that is a tenth of all work.
+func (s *scheduler) now() time.Time { return s.created.Add(time.Since(s.created)) }
 
 // update makes a change under the lock, and starts whatever that allows.
 func (s *scheduler) update(change func()) {
@@ -175,15 +183,19 @@ func (s *scheduler) end(l *ledger) {
 	})
 }
 
-// dispatch starts a worker for every job that may run now.
+// dispatch starts a worker if a job may run now. That worker starts the next before it calls the
+// sink, so a slow sink gets all of them at once, and a quick one no more than it needs.
 func (s *scheduler) dispatch() {
-	for j := s.take(); j != nil; j = s.take() {
-		go s.work(j)
+	if !s.starting && s.hasRoom() {
+		if j := s.take(s.now()); j != nil {
+			s.starting = true
+			go s.work(j)
+		}
 	}
 	// With a worker free, what a closing ledger still has ready is held up by something that
 	// may last, such as an outage, and is not waited for.
 	s.closing = slices.DeleteFunc(s.closing, func(l *ledger) bool {
-		settled := l.running == 0 && (s.running.count < s.concurrency || !l.hasReady())
+		settled := l.running == 0 && (!s.starting && s.running.count < s.concurrency || !l.hasReady())
 		if settled {
 			l.end()
 			close(l.settled)
@@ -201,15 +213,16 @@ func (l *ledger) hasReady() bool {
 	return false
 }
 
-// take returns the next job and counts it as running, or returns nil.
-func (s *scheduler) take() *job {
+// hasRoom reports whether a lane is waiting and another call may begin.
+func (s *scheduler) hasRoom() bool {
 	// Abandoned calls get as many places again, so that a handler that hangs cannot pile up.
-	if s.turns.Len() == 0 || s.suspended || s.running.count >= s.concurrency || s.running.count+s.abandoned >= 2*s.concurrency || s.outage.probing {
-		return nil
-	}
-	now := time.Now()
-	if wait := s.outage.resumeAt().Sub(now); wait > 0 {
-		s.wake.Reset(wait)
+	return s.turns.Len() > 0 && !s.suspended && !s.outage.probing && s.running.count < s.concurrency && s.running.count+s.abandoned < 2*s.concurrency
+}
+
+// take returns the next job and counts it as running, or returns nil. There must be room.
+func (s *scheduler) take(now time.Time) *job {
+	if resumeAt := s.outage.resumeAt(); resumeAt.After(now) {
+		s.wake.Reset(resumeAt.Sub(now))
 		return nil
 	}
 	var shortestWait time.Duration
@@ -241,7 +254,7 @@ func (s *scheduler) take() *job {
 // takeFrom makes a job of the front of a lane. With none, wait says when a rate limit will allow one.
 func (s *scheduler) takeFrom(lane *lane, now time.Time) (j *job, wait time.Duration) {
 	l := lane.ledger
-	if s.spec.Order == config.OrderQueue && (l.running > 0 || l.blocked) || l.leaseEnd != nil && now.After(l.leaseEnd()) {
+	if s.spec.Order == config.OrderQueue && (l.running > 0 || l.blocked) || l.leaseEnd != nil && time.Now().After(l.leaseEnd()) {
 		return nil, 0
 	}
 	size := 0
@@ -249,7 +262,7 @@ func (s *scheduler) takeFrom(lane *lane, now time.Time) (j *job, wait time.Durat
 		if size > 0 && e.alone() {
 			break
 		}
-		if wait = s.limits.take(e.message, now); wait > 0 {
+		if wait = s.limits.take(e.message, now, s.spec.Batch); wait > 0 {
 			break
 		}
 		size, l.highestStarted = size+1, max(l.highestStarted, e.message.Offset)
@@ -260,7 +273,7 @@ func (s *scheduler) takeFrom(lane *lane, now time.Time) (j *job, wait time.Durat
 	if size == 0 {
 		return nil, wait
 	}
-	j = newJob(l, lane.ready[:size], now)
+	j = s.newJob(l, lane.ready[:size], now)
 	clear(lane.ready[:size])
 	if size == len(lane.ready) {
 		lane.ready = lane.ready[:0] // The next chunk can reuse the array.

@@ -22,9 +22,10 @@ type rejection struct {
 	err       error
 }
 
-// settle acts on a job's result. It lets go of the lock while it talks to the broker.
-func (s *scheduler) settle(j *job, result error) {
-	l, now := j.ledger, time.Now()
+// settle acts on a job's result. It lets go of the lock while it talks to the broker, and returns
+// the time at which it was done.
+func (s *scheduler) settle(j *job, result error) time.Time {
+	l, now := j.ledger, s.now()
 	took := now.Sub(j.started)
 	s.batchTime = (7*cmp.Or(s.batchTime, took) + took) / 8
 	if j.probe {
@@ -36,6 +37,7 @@ func (s *scheduler) settle(j *job, result error) {
 			rejections, _ = cluster.Each(rejections, s.handBack) // Each rejection carries its own error.
 			s.mu.Lock()
 			s.conclude(l, rejections)
+			now = s.now()
 		}
 	}
 	if l.state != ended {
@@ -43,6 +45,7 @@ func (s *scheduler) settle(j *job, result error) {
 	}
 	s.running.remove(j)
 	l.running--
+	return now
 }
 
 // sort finishes the accepted messages, puts back those that are not to blame, and returns the rest.

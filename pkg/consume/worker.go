@@ -24,22 +24,19 @@ type job struct {
 	// abandoned is set when the job was settled without its call, which timed out.
 	abandoned    bool
 	older, newer *job
-	// single spares a job of one message two allocations.
-	single struct {
-		entries [1]*entry
-		batch   [1]*message.Message
-	}
 }
 
-func newJob(l *ledger, entries []*entry, now time.Time) *job {
-	j := &job{ledger: l, started: now}
-	j.entries, j.batch = j.single.entries[:], j.single.batch[:]
-	if len(entries) > 1 {
-		j.entries, j.batch = make([]*entry, len(entries)), make([]*message.Message, len(entries))
+// newJob reuses the memory of the last job that was settled.
+func (s *scheduler) newJob(l *ledger, entries []*entry, now time.Time) *job {
+	j := s.spare
+	if s.spare = nil; j == nil {
+		j = &job{}
 	}
+	batch := make([]*message.Message, len(entries))
 	for i, e := range entries {
-		j.entries[i], j.batch[i] = e, e.message
+		batch[i] = e.message
 	}
+	*j = job{ledger: l, entries: append(j.entries, entries...), batch: batch, started: now}
 	return j
 }
 
@@ -85,12 +82,12 @@ func (l *jobList) all() iter.Seq[*job] {
 // work runs jobs until none is ready. They share one context until one of them times out: a
 // context and a timer for each would cost more than all else that a message needs.
 func (s *scheduler) work(j *job) {
-	for j != nil {
+	for fresh := true; j != nil; fresh = false {
 		ctx, cancel := context.WithCancelCause(s.ctx)
-		s.mu.Lock()
-		j.cancel = cancel
-		s.watch(j)
-		s.mu.Unlock()
+		s.update(func() {
+			j.cancel, s.starting = cancel, s.starting && !fresh
+			s.watch(j)
+		})
 		for first := true; j != nil && (first || ctx.Err() == nil); first = false {
 			j = s.returned(j, s.call(ctx, j))
 		}
@@ -109,8 +106,13 @@ func (s *scheduler) returned(j *job, result error) *job {
 	}
 	cancel := j.cancel
 	j.cancel = nil
-	s.settle(j, result)
-	next := s.take()
+	now := s.settle(j, result)
+	clear(j.entries)
+	*j, s.spare = job{entries: j.entries[:0]}, j
+	var next *job
+	if s.hasRoom() {
+		next = s.take(now)
+	}
 	if next != nil {
 		next.cancel = cancel
 		s.watch(next)
