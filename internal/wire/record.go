@@ -42,6 +42,14 @@ func CountRecords(data []byte) (count int) {
 	return count
 }
 
+// FirstOffset is the queue offset that the first record of data claims, if there is one.
+func FirstOffset(data []byte) (offset int64, found bool) {
+	if len(data) < fixedPrefix {
+		return 0, false
+	}
+	return int64(binary.BigEndian.Uint64(data[20:])), true
+}
+
 // ReadRecord decodes the first stored record of data into m and returns the remaining bytes.
 // m points into data, which must not change afterwards; only a compressed body is copied.
 //

@@ -39,20 +39,30 @@ type arrivedReply struct {
 	expected, decoded Load
 }
 
+// overtakes reports whether a record's offset reaches that of what follows it.
+func (r *arrivedReply) overtakes(offset int64, rest []byte) bool {
+	following, found := wire.FirstOffset(rest)
+	return offset >= r.next || found && offset >= following && following > r.least
+}
+
 // decode turns arrived records into a batch. The messages point into the reply.
 func (s *Stream) decode() (Batch, error) {
 	reply := &s.arrived
-	room := make([]message.Message, wire.CountRecords(reply.records))
+	room := make([]message.Message, s.expectedRecords())
 	batch := Batch{stream: s, End: s.end}
 	kept := 0
-	for len(reply.records) > 0 && batch.load.Bytes < maxBatchBytes {
+	for len(reply.records) > 0 && kept < len(room) && batch.load.Bytes < maxBatchBytes {
 		m := &room[kept]
 		rest, err := wire.ReadRecord(reply.records, m)
 		damaged := err != nil && !errors.Is(err, wire.ErrUndecodable)
 		// No checksum covers the offset. Only a packed batch may begin before the pull does.
 		early := m.Offset < reply.least && !errors.Is(err, wire.ErrUndecodable)
-		if !damaged && (early || m.Offset >= reply.next) {
+		late := m.Offset > reply.least && reply.overtakes(m.Offset, rest)
+		if !damaged && (early || late) {
 			damaged, err = true, fmt.Errorf("%w: it claims offset %d", wire.ErrCorrupt, m.Offset)
+		}
+		if late {
+			m.Offset = s.next // Going by its claim would skip the messages in between.
 		}
 		// Pulls may overlap, so a reply can begin with messages that were returned before.
 		repeated := !early && m.Offset < s.next
@@ -82,6 +92,15 @@ func (s *Stream) decode() (Batch, error) {
 	s.Buffer.adjust(&s.usage, freed.negative(), batch.load)
 	batch.Next = s.next
 	return batch, nil
+}
+
+// expectedRecords is at least 1. Counting would touch every record out of turn, which is slow, so
+// the offsets are taken at their word where no filter can have left gaps.
+func (s *Stream) expectedRecords() int {
+	if offsets := s.arrived.next - s.arrived.least; s.Filter.SelectsAll() && offsets > 0 && offsets <= maxPullCount {
+		return int(offsets)
+	}
+	return wire.CountRecords(s.arrived.records)
 }
 
 // label fills in what the record does not say, or says in the broker's terms.

@@ -49,6 +49,9 @@ func (f Filter) String() string {
 	return strings.Join(f.Tags, " || ")
 }
 
+// SelectsAll reports whether the filter is "*".
+func (f Filter) SelectsAll() bool { return f.SQL == "" && len(f.Tags) == 0 }
+
 // Equal reports whether both filters select the same messages: the order of tags does not count.
 func (f Filter) Equal(other Filter) bool {
 	return f.SQL == other.SQL &&

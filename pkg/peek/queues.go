@@ -20,7 +20,7 @@ func byStoring(a, b *message.Message) int {
 
 // selective reports whether some messages of a span may not be wanted.
 func (r *reading) selective() bool {
-	return r.Key != "" || r.ID != "" || !r.Filter.Equal(message.Filter{})
+	return r.Key != "" || r.ID != "" || !r.Filter.SelectsAll()
 }
 
 // lane is one queue in a merge.
