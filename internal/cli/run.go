@@ -81,8 +81,8 @@ func (a *app) run(ctx context.Context, flags runFlags) error {
 	signal.Notify(brokenPipes, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipes)
 	if a.getenv("GOGC") == "" {
-		// A sink is slower than the brokers, so the buffers are full and the heap need not double.
-		defer debug.SetGCPercent(debug.SetGCPercent(50))
+		// A sink is slower than the brokers, so the buffers are full, and garbage must not double them.
+		defer debug.SetGCPercent(debug.SetGCPercent(25))
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)

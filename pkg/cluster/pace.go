@@ -7,7 +7,7 @@ const (
 	maxWindow = 128
 	// queueingAllowance is how much longer than twice the best round trip a reply may take before
 	// it counts as having waited behind our own pulls.
-	queueingAllowance = 2 * time.Millisecond
+	queueingAllowance = time.Millisecond
 )
 
 // pace learns from a queue's replies how to pull ahead.
@@ -15,6 +15,8 @@ type pace struct {
 	// window is the number of pulls to keep in flight: enough to cover the round trip, and no
 	// more, as further ones would only wait in the broker ahead of other clients' requests.
 	window int
+	// growth is what a prompt reply adds to it: more at first, as each step takes a round trip.
+	growth int
 	// stride is how many offsets one reply covers, and so how far apart pulls start.
 	stride int64
 	// expected is the memory that one reply will take.
@@ -23,16 +25,18 @@ type pace struct {
 }
 
 // newPace expects a broker's stock limits.
-func newPace() pace { return pace{window: 1, expected: Load{Messages: 32, Bytes: 256 << 10}} }
+func newPace() pace {
+	return pace{window: 1, growth: 3, expected: Load{Messages: 32, Bytes: 256 << 10}}
+}
 
 func (p *pace) observeTrip(trip time.Duration) {
 	if p.bestTrip == 0 || trip < p.bestTrip {
 		p.bestTrip = trip
 	}
 	if trip > 2*p.bestTrip+queueingAllowance {
-		p.window = max(p.window-1, 1)
+		p.window, p.growth = max(p.window-1, 1), 1
 	} else {
-		p.window = min(p.window+1, maxWindow)
+		p.window = min(p.window+p.growth, maxWindow)
 	}
 }
 
@@ -46,4 +50,4 @@ func (p *pace) observeSpan(span int64) {
 	}
 }
 
-func (p *pace) backOff() { p.window = max(p.window/2, 1) }
+func (p *pace) backOff() { p.window, p.growth = max(p.window/2, 1), 1 }

@@ -191,7 +191,7 @@ func (s *Stream) receive(ctx context.Context, broker Broker) (batch Batch, done 
 		batch.Overflow = true
 		s.jump(reply.held.Max, reply.held.Max) // Old brokers suggest 0, which would replay all.
 	case reply.next > s.next:
-		if reply.moved || s.Filter.Equal(message.Filter{}) {
+		if reply.moved || s.Filter.SelectsAll() {
 			batch.Expired = reply.next - s.next
 		}
 		s.next, s.end = reply.next, max(s.end, reply.held.Max)
@@ -226,9 +226,9 @@ func (s *Stream) pullCount() int64 { return min(maxPullCount, s.Buffer.limit.Mes
 // fill makes sure that the first pull in flight covers next, and pulls ahead of it as far as the
 // window, the buffer and the queue's end allow.
 func (s *Stream) fill(ctx context.Context, broker Broker) error {
-	p := &pendingPull{pull: pull{queue: s.Queue, filter: s.Filter, start: s.next, count: s.pullCount()}, broker: broker}
 	switch {
 	case len(s.inFlight) == 0:
+		p := s.newPull(broker, s.next)
 		if p.longPoll = s.Follow && s.end >= 0 && s.next >= s.end; !p.longPoll {
 			p.expected = s.pace.expected
 		}
@@ -242,6 +242,7 @@ func (s *Stream) fill(ctx context.Context, broker Broker) error {
 		return nil
 	case s.inFlight[0].start > s.next:
 		// A short reply left a gap. Filling it cannot wait for room, which later pulls may hold.
+		p := s.newPull(broker, s.next)
 		p.count = min(p.count, s.inFlight[0].start-s.next)
 		if err := s.send(ctx, p, 0); err != nil {
 			return err
@@ -254,12 +255,17 @@ func (s *Stream) fill(ctx context.Context, broker Broker) error {
 		if start >= s.end || s.Until > 0 && start >= s.Until || !s.Buffer.try(&s.usage, claim{expected: s.pace.expected}) {
 			break
 		}
-		ahead := &pendingPull{pull: pull{queue: s.Queue, filter: s.Filter, start: start, count: s.pullCount()}, broker: broker, expected: s.pace.expected}
+		ahead := s.newPull(broker, start)
+		ahead.expected = s.pace.expected
 		if err := s.send(ctx, ahead, len(s.inFlight)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *Stream) newPull(broker Broker, start int64) *pendingPull {
+	return &pendingPull{pull: pull{queue: s.Queue, filter: s.Filter, start: start, count: s.pullCount()}, broker: broker}
 }
 
 // send starts a pull whose room is taken, and puts it at an index of inFlight.

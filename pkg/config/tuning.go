@@ -114,7 +114,7 @@ func (t Tuning) WithDefaults() Tuning {
 	t.Order = cmp.Or(t.Order, OrderNone)
 	t.Allocator = cmp.Or(t.Allocator, Average)
 	t.Buffer.Messages = cmp.Or(t.Buffer.Messages, 16384)
-	t.Buffer.Bytes = cmp.Or(t.Buffer.Bytes, 8<<20)
+	t.Buffer.Bytes = cmp.Or(t.Buffer.Bytes, 10<<20)
 	return t
 }
 

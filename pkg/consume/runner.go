@@ -19,7 +19,7 @@ const coreHeadStart = 2 * time.Second
 // collectorHeadroom is the size of a block that a run holds and never touches. A drain turns over
 // a gigabyte a second with a few megabytes live, so the collector, which paces itself by what is
 // live, would otherwise run every few milliseconds. Its own settings are the program's, not ours.
-const collectorHeadroom = 12 << 20
+const collectorHeadroom = 20 << 20
 
 // Run consumes until ctx ends, or with UntilDrained until nothing is left, and then stops cleanly.
 // Clusters that are down are retried for as long as it runs.
