@@ -20,6 +20,7 @@ test:
 
 compat:
 	go test -tags compat ./internal/compat -count=1 -parallel 12 -timeout 20m
+	go test -tags compat ./pkg/consume -run OldCluster -count=1 -parallel 8
 
 bench:
 	go test ./internal/bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h -v

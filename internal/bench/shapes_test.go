@@ -1,8 +1,6 @@
 package bench
 
 import (
-	"bytes"
-	"compress/zlib"
 	"fmt"
 	"strings"
 	"testing"
@@ -46,21 +44,13 @@ func shapes() []shape {
 		vary("large", func(s *shape) { s.messages, s.body = 4000, text(plain, 256<<10) }),
 		vary("json", func(s *shape) { s.body = text(order, 1024) }),
 		// Producers compress only bodies over 4 KiB.
-		vary("zlib", func(s *shape) { s.messages, s.body, s.sysFlag = 200_000, deflate(text(order, 5<<10)), 0x301 }),
+		vary("zlib", func(s *shape) { s.messages, s.body, s.sysFlag = 200_000, testbed.Deflate(text(order, 5<<10)), testbed.Zlib }),
 		vary("properties", func(s *shape) { s.properties = 20 }),
 		vary("selective", func(s *shape) { s.messages, s.body, s.oneIn = 4_000_000, text(plain, 100), 100 }),
 		vary("1queue", func(s *shape) { s.queues = 1 }),
 		vary("256queues", func(s *shape) { s.queues = 256 }),
 		vary("cold", func(s *shape) { s.cold = true }),
 	}
-}
-
-func deflate(text string) string {
-	var out bytes.Buffer
-	w := zlib.NewWriter(&out)
-	_, _ = w.Write([]byte(text)) // A buffer takes everything.
-	w.Close()
-	return out.String()
 }
 
 func (s shape) topic() string { return fmt.Sprintf("bench_%s_%d", s.name, s.messages) }

@@ -34,30 +34,16 @@ func (c *command) within(mebibytes int64) {
 
 // oversized is a server that announces a frame of 2 GiB, and goes on to send it.
 func oversized(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { listener.Close() })
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer client.Close()
-				if _, err := client.Read(make([]byte, 4096)); err != nil {
-					return
-				}
-				_, err := client.Write([]byte{0x7F, 0xFF, 0xFF, 0xFF, 0, 0, 0, 2})
-				for filler := make([]byte, 64<<10); err == nil; {
-					_, err = client.Write(filler)
-				}
-			}()
+	return testbed.Serve(t, func(client net.Conn) {
+		defer client.Close()
+		if _, err := client.Read(make([]byte, 4096)); err != nil {
+			return
 		}
-	}()
-	return listener.Addr().String()
+		_, err := client.Write([]byte{0x7F, 0xFF, 0xFF, 0xFF, 0, 0, 0, 2})
+		for filler := make([]byte, 64<<10); err == nil; {
+			_, err = client.Write(filler)
+		}
+	})
 }
 
 // The timeout is an hour, so a command that waits for it and not for the first bytes fails the test.

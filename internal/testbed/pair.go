@@ -13,6 +13,8 @@ import (
 const (
 	V4 = "4.9.7"
 	V5 = "5.5.1"
+	// Old is the oldest release that is tested, in no pair.
+	Old = "4.5.2"
 )
 
 // These environment variables point tests and benchmarks at a running pair. They hold the two name

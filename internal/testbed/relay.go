@@ -16,7 +16,7 @@ func (c *Cluster) Behind(t testing.TB, delay time.Duration, carry func(client, b
 	t.Helper()
 	relays := map[string]string{}
 	for _, master := range c.Masters(t) {
-		relays[master] = accept(t, func(client net.Conn) {
+		relays[master] = Serve(t, func(client net.Conn) {
 			broker, err := net.Dial("tcp", master)
 			if err != nil {
 				client.Close()
@@ -29,7 +29,7 @@ func (c *Cluster) Behind(t testing.TB, delay time.Duration, carry func(client, b
 	t.Cleanup(pool.Close)
 	var nameServers []string
 	for _, nameServer := range c.Config.NameServers {
-		nameServers = append(nameServers, accept(t, func(client net.Conn) {
+		nameServers = append(nameServers, Serve(t, func(client net.Conn) {
 			wire.NewConn(client, wire.Credentials{}, func(_ *wire.Conn, request *wire.Frame) *wire.Frame {
 				time.Sleep(delay)
 				reply, err := pool.Call(t.Context(), nameServer, *request)
@@ -46,7 +46,44 @@ func (c *Cluster) Behind(t testing.TB, delay time.Duration, carry func(client, b
 	return strings.Join(nameServers, ";")
 }
 
-func accept(t testing.TB, handle func(net.Conn)) (address string) {
+// Interceptor answers a request in place of a broker. forward gives that broker's own answer to the
+// request as it then stands, or nil.
+type Interceptor func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame
+
+// Intercepted returns name servers that lead every request to a master through intercept. What
+// the broker asks of its clients passes untouched.
+func (c *Cluster) Intercepted(t testing.TB, intercept Interceptor) string {
+	t.Helper()
+	pass := func(to *wire.Conn, request *wire.Frame) *wire.Frame {
+		if request.OneWay {
+			to.Send(request)
+			return nil
+		}
+		reply, _ := to.Start(*request, Patience).Wait(t.Context()) // The asking side times out.
+		return reply
+	}
+	return c.Behind(t, 0, func(client, broker net.Conn) {
+		var front *wire.Conn
+		frontSet := make(chan struct{})
+		back := wire.NewConn(broker, wire.Credentials{}, func(_ *wire.Conn, request *wire.Frame) *wire.Frame {
+			<-frontSet
+			return pass(front, request)
+		})
+		front = wire.NewConn(client, wire.Credentials{}, func(_ *wire.Conn, request *wire.Frame) *wire.Frame {
+			return intercept(request, func() *wire.Frame { return pass(back, request) })
+		})
+		close(frontSet)
+		defer front.Close()
+		defer back.Close()
+		select {
+		case <-front.Closed():
+		case <-back.Closed():
+		}
+	})
+}
+
+// Serve listens on loopback until the test ends, and handles each connection on a goroutine.
+func Serve(t testing.TB, handle func(net.Conn)) (address string) {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)

@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"compress/zlib"
 	"crypto/rand"
 	"encoding/binary"
 	"fmt"
@@ -28,6 +29,18 @@ type Message struct {
 	Properties map[string]string
 	// SysFlag says how Body is already compressed: 0x301 zlib, 0x101 LZ4, 0x201 zstd.
 	SysFlag int
+}
+
+// Zlib is the SysFlag of a body that Deflate has made.
+const Zlib = 0x301
+
+// Deflate compresses a body as producers do by default.
+func Deflate(text string) string {
+	var out strings.Builder
+	w := zlib.NewWriter(&out)
+	_, _ = w.Write([]byte(text)) // A builder takes everything.
+	w.Close()
+	return out.String()
 }
 
 // Sent is a message and where it was stored.

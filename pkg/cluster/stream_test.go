@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -48,6 +49,18 @@ func (b streamBed) store(count int, tag func(offset int) string, body string) {
 	for offset := range count {
 		b.sim.Store(message.Message{Topic: b.Queue.Topic, Body: []byte(body), Properties: message.Properties("").With(message.PropertyTags, tag(offset))}, 0)
 	}
+}
+
+// watchPulls makes the broker distant, and counts the most pulls that were in flight at once.
+func (b streamBed) watchPulls(answer sim.Hook) *atomic.Int64 {
+	var inFlight, most atomic.Int64
+	b.sim.SetHook(sim.On(wire.Pull, func(request *wire.Frame, serve func() *wire.Frame) *wire.Frame {
+		most.Store(max(most.Load(), inFlight.Add(1)))
+		defer inFlight.Add(-1)
+		time.Sleep(100 * time.Millisecond)
+		return answer(request, serve)
+	}))
+	return &most
 }
 
 func anyTag(int) string { return "A" }
@@ -141,13 +154,7 @@ func TestPullsInFlightFollowTheBacklog(t *testing.T) {
 	bed := newStreamBed(t, cluster.StreamOptions{Follow: true, Buffer: cluster.NewBuffer(cluster.Load{Messages: 16384, Bytes: 8 << 20})})
 	const count = 8000
 	bed.store(count, anyTag, "body")
-	var inFlight, most atomic.Int64
-	bed.sim.SetHook(sim.On(wire.Pull, func(_ *wire.Frame, serve func() *wire.Frame) *wire.Frame {
-		most.Store(max(most.Load(), inFlight.Add(1)))
-		defer inFlight.Add(-1)
-		time.Sleep(100 * time.Millisecond)
-		return serve()
-	}))
+	most := bed.watchPulls(func(_ *wire.Frame, serve func() *wire.Frame) *wire.Frame { return serve() })
 	for next := int64(0); next < count; {
 		batch, err := bed.Next(t.Context(), bed.broker)
 		if err != nil {
@@ -168,6 +175,42 @@ func TestPullsInFlightFollowTheBacklog(t *testing.T) {
 	}
 	if most.Load() > 1 {
 		t.Errorf("caught up, %d pulls were in flight", most.Load())
+	}
+}
+
+func TestABusyBrokerGetsFewerPulls(t *testing.T) {
+	t.Parallel()
+	for _, code := range []int{wire.Busy, wire.FlowControl} {
+		t.Run(fmt.Sprint("code ", code), func(t *testing.T) {
+			t.Parallel()
+			bed := newStreamBed(t, cluster.StreamOptions{Buffer: cluster.NewBuffer(cluster.Load{Messages: 16384, Bytes: 8 << 20})})
+			bed.store(8000, anyTag, "body")
+			var busy atomic.Bool
+			most := bed.watchPulls(func(_ *wire.Frame, serve func() *wire.Frame) *wire.Frame {
+				if busy.Load() {
+					return &wire.Frame{Code: code}
+				}
+				return serve()
+			})
+			readUntilRefused := func() {
+				for {
+					batch, err := bed.Next(t.Context(), bed.broker)
+					if errors.Is(err, cluster.ErrBusy) {
+						return
+					}
+					if err != nil || batch.Next == batch.End {
+						t.Fatalf("at %d, with at most %d pulls in flight: %v", batch.Next, most.Load(), err)
+					}
+					batch.Release()
+					busy.Store(most.Load() >= 8)
+				}
+			}
+			readUntilRefused()
+			before := most.Swap(0)
+			if readUntilRefused(); most.Load() > before/2 {
+				t.Errorf("%d pulls were in flight before the refusals, and %d after", before, most.Load())
+			}
+		})
 	}
 }
 

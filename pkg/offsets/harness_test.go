@@ -3,6 +3,7 @@ package offsets_test
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -170,47 +171,27 @@ func pause() time.Time {
 	return time.Now()
 }
 
-// interceptor answers a request in place of a real broker. forward gives that broker's own answer.
-type interceptor func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame
-
 // relay stands between mqdual and a real cluster of one broker, to disturb chosen requests.
 type relay struct {
 	nameServer string
-	intercept  atomic.Pointer[interceptor]
+	intercept  atomic.Pointer[testbed.Interceptor]
 }
 
 // throughRelay makes "prod" lead through a new relay. Members still talk to the cluster itself.
 func (o *operator) throughRelay() *relay {
 	r := &relay{}
 	r.on(-1, nil)
-	pool := wire.NewPool(wire.Options{Timeout: testbed.Patience})
-	o.Cleanup(pool.Close)
-	forward := func(address string, request *wire.Frame) *wire.Frame {
-		reply, err := pool.Call(o.Context(), address, wire.Frame{Code: request.Code, Fields: request.Fields, Body: request.Body})
-		if err != nil {
-			return nil
-		}
-		return reply
-	}
-	master := o.cluster.Masters(o.T)[testbed.BrokerA]
-	front := serve(o.T, func(_ *wire.Conn, request *wire.Frame) *wire.Frame {
-		return (*r.intercept.Load())(request, func() *wire.Frame { return forward(master, request) })
-	})
-	r.nameServer = serve(o.T, func(_ *wire.Conn, request *wire.Frame) *wire.Frame {
-		reply := forward(o.cluster.NameServer(), request)
-		if reply != nil {
-			reply.Body = bytes.ReplaceAll(reply.Body, []byte(master), []byte(front))
-		}
-		return reply
+	r.nameServer = o.cluster.Intercepted(o.T, func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+		return (*r.intercept.Load())(request, forward)
 	})
 	o.configure("name-server: " + r.nameServer + ", timeout: 1m")
 	return r
 }
 
 // on intercepts the requests with a code, besides those that are intercepted already.
-func (r *relay) on(code int, intercept interceptor) (stop func()) {
+func (r *relay) on(code int, intercept testbed.Interceptor) (stop func()) {
 	earlier := r.intercept.Load()
-	r.intercept.Store(new(interceptor(func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+	r.intercept.Store(new(testbed.Interceptor(func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
 		switch {
 		case request.Code == code:
 			return intercept(request, forward)
@@ -241,24 +222,9 @@ func (o *operator) writeCode() int {
 	return wire.UpdateOffset
 }
 
-func serve(t *testing.T, handler wire.Handler) (address string) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { listener.Close() })
-	go func() {
-		for {
-			socket, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			wire.NewConn(socket, wire.Credentials{}, handler) // It ends when mqdual hangs up.
-		}
-	}()
-	return listener.Addr().String()
-}
-
 func silentServer(t *testing.T) string {
-	return serve(t, func(*wire.Conn, *wire.Frame) *wire.Frame { return nil })
+	return testbed.Serve(t, func(client net.Conn) {
+		defer client.Close()
+		_, _ = io.Copy(io.Discard, client) // It ends when mqdual hangs up.
+	})
 }
