@@ -23,6 +23,8 @@ type shape struct {
 	roundTrip time.Duration
 	// cold gives every pull the caps of a read from disk.
 	cold bool
+	// topicPrefix makes the topic a system one.
+	topicPrefix string
 }
 
 func shapes() []shape {
@@ -44,7 +46,9 @@ func shapes() []shape {
 		vary("large", func(s *shape) { s.messages, s.body = 4000, text(plain, 256<<10) }),
 		vary("json", func(s *shape) { s.body = text(order, 1024) }),
 		// Producers compress only bodies over 4 KiB.
-		vary("zlib", func(s *shape) { s.messages, s.body, s.sysFlag = 200_000, testbed.Deflate(text(order, 5<<10)), testbed.Zlib }),
+		vary("zlib", func(s *shape) {
+			s.messages, s.body, s.sysFlag = 200_000, testbed.Deflate(text(order, 5<<10)), testbed.Zlib
+		}),
 		vary("properties", func(s *shape) { s.properties = 20 }),
 		vary("selective", func(s *shape) { s.messages, s.body, s.oneIn = 4_000_000, text(plain, 100), 100 }),
 		vary("1queue", func(s *shape) { s.queues = 1 }),
@@ -53,7 +57,7 @@ func shapes() []shape {
 	}
 }
 
-func (s shape) topic() string { return fmt.Sprintf("bench_%s_%d", s.name, s.messages) }
+func (s shape) topic() string { return fmt.Sprintf("%sbench_%s_%d", s.topicPrefix, s.name, s.messages) }
 
 func (s shape) filter() string {
 	if s.oneIn > 1 {

@@ -45,7 +45,7 @@ func (r *reading) showMerged(ctx context.Context, spans []cluster.Span) error {
 		if span.From < span.Until {
 			l := &lane{batches: make(chan []*message.Message)}
 			lanes = append(lanes, l)
-			readers.Go(func() { r.feed(ctx, span, l) })
+			readers.Go(func() { r.feed(ctx, span, l, laneRoom(span, len(spans))) })
 		}
 	}
 
@@ -81,11 +81,16 @@ func (r *reading) showMerged(ctx context.Context, spans []cluster.Span) error {
 	return context.Cause(ctx)
 }
 
-// feed reads a span into a lane. Each lane has a buffer of its own: in a shared one, those that
-// wait for their turn would starve the one whose turn it is.
-func (r *reading) feed(ctx context.Context, span cluster.Span, l *lane) {
+// laneRoom is a lane's buffer. Each has its own: in a shared one, those that wait for their turn
+// would starve the one whose turn it is. Few lanes get more each, to pull far enough ahead.
+func laneRoom(span cluster.Span, lanes int) cluster.Load {
+	shares := int64(max(16/lanes, 1))
+	return cluster.Load{Messages: min(span.Until-span.From, shares*1024), Bytes: shares << 20}
+}
+
+// feed reads a span into a lane.
+func (r *reading) feed(ctx context.Context, span cluster.Span, l *lane, room cluster.Load) {
 	defer close(l.batches)
-	room := cluster.Load{Messages: min(span.Until-span.From, 1024), Bytes: 1 << 20}
 	options := cluster.ScanOptions{Filter: r.Filter, Buffer: cluster.NewBuffer(room)}
 	results, _ := r.reader.Scan(ctx, []cluster.Span{span}, options, func(s cluster.Stretch) error { // The result has the error too.
 		var wanted []*message.Message
