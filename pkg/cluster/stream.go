@@ -40,6 +40,8 @@ type Stream struct {
 	reader *Reader
 	pace   pace
 	usage  usage
+	// released says that a batch has returned its room.
+	released chan struct{}
 
 	// next is the first offset not yet returned, and end the queue's end, or -1 before any reply.
 	next, end int64
@@ -79,12 +81,16 @@ type Batch struct {
 func (b *Batch) Release() {
 	if b.load != (Load{}) {
 		b.stream.Buffer.adjust(&b.stream.usage, Load{}, b.load.negative())
+		select {
+		case b.stream.released <- struct{}{}:
+		default:
+		}
 	}
 }
 
 // Stream starts no pull until Next is called.
 func (r *Reader) Stream(options StreamOptions) *Stream {
-	return &Stream{StreamOptions: options, reader: r, pace: newPace(), next: options.From, end: -1}
+	return &Stream{StreamOptions: options, reader: r, pace: newPace(), released: make(chan struct{}, 1), next: options.From, end: -1}
 }
 
 // Next returns the next batch from the queue's broker. After an error the stream is where it was,
@@ -224,7 +230,8 @@ func (s *Stream) learn(p *pendingPull, reply pullReply) {
 func (s *Stream) pullCount() int64 { return min(maxPullCount, s.Buffer.limit.Messages) }
 
 // fill makes sure that the first pull in flight covers next, and pulls ahead of it as far as the
-// window, the buffer and the queue's end allow.
+// window, the buffer and the queue's end allow. Short of room, it goes on until that pull is
+// answered: replies come in bursts, and the room that one burst frees would else idle until the next.
 func (s *Stream) fill(ctx context.Context, broker Broker) error {
 	switch {
 	case len(s.inFlight) == 0:
@@ -252,7 +259,16 @@ func (s *Stream) fill(ctx context.Context, broker Broker) error {
 	for len(s.inFlight) < s.pace.window && s.pace.stride > 0 {
 		start := max(s.inFlight[len(s.inFlight)-1].start+s.pace.stride, s.next)
 		// A pull beyond the end would be answered as a moved offset.
-		if start >= s.end || s.Until > 0 && start >= s.Until || !s.Buffer.try(&s.usage, claim{expected: s.pace.expected}) {
+		if start >= s.end || s.Until > 0 && start >= s.Until {
+			break
+		}
+		if !s.Buffer.try(&s.usage, claim{expected: s.pace.expected}) {
+			select {
+			case <-s.released:
+				continue
+			case <-s.inFlight[0].call.Done:
+			case <-ctx.Done():
+			}
 			break
 		}
 		ahead := s.newPull(broker, start)
