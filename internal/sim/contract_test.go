@@ -92,7 +92,7 @@ func (s scene) send(messages ...testbed.Message) {
 // pull describes the reply to one raw pull from the first queue.
 func (s scene) pull(offset int64, tags string) string {
 	reply := s.bed.Call(s, s.broker.Master, testbed.PullRequest(s.group, testbed.Queue(s.topic, 0), offset, tags))
-	return fmt.Sprintf("code %d, %d messages, next %s", reply.Code, wire.CountRecords(reply.Body), reply.Fields.Get("nextBeginOffset"))
+	return fmt.Sprintf("code %d, %d messages, next %s", reply.Code, len(slices.Collect(wire.Offsets(reply.Body))), reply.Fields.Get("nextBeginOffset"))
 }
 
 func (s scene) stream(reader *cluster.Reader, options cluster.StreamOptions) *cluster.Stream {
@@ -165,6 +165,18 @@ func TestContractPullReplies(t *testing.T) {
 		equal(s, "scan limit", s.pull(0, "large"), "code 20, 0 messages, next 800")
 		equal(s, "the end", s.pull(903, "*"), "code 19, 0 messages, next 903")
 		equal(s, "beyond the end", s.pull(999, "*"), "code 21, 0 messages, next 903")
+	})
+}
+
+// A stream relies on this to tell where a damaged record is.
+func TestContractAPullForOneMessageEndsRightAfterIt(t *testing.T) {
+	contract(t, func(s scene) {
+		s.send(slices.Concat(testbed.Numbered(5, "other"), testbed.Numbered(1, "rare"), testbed.Numbered(5, "other"))...)
+		for tags, next := range map[string]string{"*": "2", "rare": "6"} {
+			pull := testbed.PullRequest(s.group, testbed.Queue(s.topic, 0), 1, tags)
+			pull.Fields[slices.IndexFunc(pull.Fields, func(f wire.Field) bool { return f.Name == "maxMsgNums" })].Value = "1"
+			equal(s, tags, s.bed.Call(s, s.broker.Master, pull).Fields.Get("nextBeginOffset"), next)
+		}
 	})
 }
 

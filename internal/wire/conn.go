@@ -18,6 +18,7 @@ var (
 )
 
 // readBufferSize lets one system call fetch several usual replies, and fits the processor's cache.
+// A connection gets it with its first large frame.
 const readBufferSize = 256 << 10
 
 // Handler answers a request from the other side, on a goroutine of its own. A nil reply sends nothing.
@@ -183,7 +184,7 @@ func (c *Conn) writeLoop() {
 }
 
 func (c *Conn) readLoop() {
-	reader := bufio.NewReaderSize(direct(c.socket), readBufferSize)
+	reader := bufio.NewReader(direct(c.socket))
 	for {
 		frame, err := ReadFrame(reader)
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
@@ -195,6 +196,9 @@ func (c *Conn) readLoop() {
 		if err != nil {
 			c.fail(err)
 			return
+		}
+		if len(frame.Body) > reader.Size() {
+			reader = bufio.NewReaderSize(reader, readBufferSize) // Once drained, the small buffer is bypassed.
 		}
 		var call *Call
 		c.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"iter"
 	"net/netip"
 	"unsafe"
 
@@ -31,23 +32,21 @@ var (
 	ErrUndecodable = fmt.Errorf("%w", ErrCorrupt)
 )
 
-// CountRecords is at least the number of records that ReadRecord can take from data.
-func CountRecords(data []byte) (count int) {
-	for ; len(data) > 0; count++ {
-		if len(data) < fixedPrefix {
-			return count + 1
+// Offsets yields the queue offset that each record of data claims, and -1 for one that is cut
+// short. There is one for at least every record that ReadRecord can take.
+func Offsets(data []byte) iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		rest := data
+		for len(rest) >= fixedPrefix {
+			if !yield(int64(binary.BigEndian.Uint64(rest[20:]))) {
+				return
+			}
+			rest = rest[min(max(int64(binary.BigEndian.Uint32(rest)), fixedPrefix), int64(len(rest))):]
 		}
-		data = data[min(max(int64(binary.BigEndian.Uint32(data)), fixedPrefix), int64(len(data))):]
+		if len(rest) > 0 {
+			yield(-1)
+		}
 	}
-	return count
-}
-
-// FirstOffset is the queue offset that the first record of data claims, if there is one.
-func FirstOffset(data []byte) (offset int64, found bool) {
-	if len(data) < fixedPrefix {
-		return 0, false
-	}
-	return int64(binary.BigEndian.Uint64(data[20:])), true
 }
 
 // ReadRecord decodes the first stored record of data into m and returns the remaining bytes.
@@ -86,8 +85,8 @@ func ReadRecord(data []byte, m *message.Message) (rest []byte, err error) {
 	topic := c.take(c.uint(topicLengthSize))
 	properties := c.take(c.uint(2))
 	rest = data[size:]
-	if c.short {
-		return rest, fmt.Errorf("%w: its fields overrun its %d bytes", ErrCorrupt, size)
+	if c.short || len(c.rest) > 0 {
+		return rest, fmt.Errorf("%w: its fields do not add up to its %d bytes", ErrCorrupt, size)
 	}
 	m.StoredMillis = int64(be.Uint64(stored))
 	host, _ := netip.AddrFromSlice(stored[8 : 8+storeSize])

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -65,7 +66,7 @@ func TestRecordRoundTrip(t *testing.T) {
 			m.Body = compress(sysFlag, m.Body)
 			data = wire.AppendRecord(data, &m, sysFlag)
 		}
-		got := make([]message.Message, wire.CountRecords(data))
+		got := make([]message.Message, len(slices.Collect(wire.Offsets(data))))
 		for i := range got {
 			var err error
 			if data, err = wire.ReadRecord(data, &got[i]); err != nil {
@@ -176,7 +177,7 @@ func TestDecompressionBombIsRefused(t *testing.T) {
 func FuzzReadRecord(f *testing.F) {
 	f.Add(append(stored(0, []byte("one")), stored(0x30, []byte("two"))...))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for room := wire.CountRecords(data); len(data) > 0; room-- {
+		for room := len(slices.Collect(wire.Offsets(data))); len(data) > 0; room-- {
 			rest, err := wire.ReadRecord(data, new(message.Message))
 			if room == 0 || len(rest) >= len(data) || err != nil && !errors.Is(err, wire.ErrCorrupt) {
 				t.Fatalf("room %d, %d of %d bytes left, %v", room, len(rest), len(data), err)

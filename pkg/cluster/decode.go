@@ -30,6 +30,9 @@ func (e *CorruptError) Error() string {
 
 func (e *CorruptError) Unwrap() error { return e.Err }
 
+// errSuspect says that a reply has damage, and the stream will read that stretch again.
+var errSuspect = errors.New("the reply is suspect")
+
 // arrivedReply is what is left to decode of a reply.
 type arrivedReply struct {
 	records []byte
@@ -39,37 +42,52 @@ type arrivedReply struct {
 	expected, decoded Load
 }
 
-// overtakes reports whether a record's offset reaches that of what follows it.
-func (r *arrivedReply) overtakes(offset int64, rest []byte) bool {
-	following, found := wire.FirstOffset(rest)
-	return offset >= r.next || found && offset >= following && following > r.least
+// count also reports whether the records' offsets ascend within the reply's. No checksum covers
+// them, and going by a false one would skip intact messages.
+func (r *arrivedReply) count() (records int, inOrder bool) {
+	least, inOrder := r.least, true
+	for offset := range wire.Offsets(r.records) {
+		records, least, inOrder = records+1, offset+1, inOrder && offset >= least && offset < r.next
+	}
+	return records, inOrder
+}
+
+// probing reports whether the stream is pulling one message at a time, to find a damaged one. The
+// reply to such a pull gives the message's offset from the broker's index, whatever the record says.
+func (s *Stream) probing() bool { return s.next < s.probeUntil }
+
+func (s *Stream) suspect() error {
+	s.probeUntil = s.arrived.next
+	s.discardAhead() // Reading it afresh also cures damage done on the way.
+	return errSuspect
 }
 
 // decode turns arrived records into a batch. The messages point into the reply.
 func (s *Stream) decode() (Batch, error) {
-	reply := &s.arrived
-	room := make([]message.Message, s.expectedRecords())
+	reply, probing := &s.arrived, s.probing()
+	count, inOrder := reply.count()
+	if !inOrder && !probing {
+		return Batch{}, s.suspect()
+	}
+	room := make([]message.Message, count)
 	batch := Batch{stream: s, End: s.end}
 	kept := 0
-	for len(reply.records) > 0 && kept < len(room) && batch.load.Bytes < maxBatchBytes {
+	for len(reply.records) > 0 && batch.load.Bytes < maxBatchBytes {
 		m := &room[kept]
 		rest, err := wire.ReadRecord(reply.records, m)
+		// Only a packed batch, which is undecodable, takes more than one offset.
+		if probing && (err == nil && m.Offset != reply.next-1 || errors.Is(err, wire.ErrUndecodable) && m.Offset >= reply.next) {
+			err = fmt.Errorf("%w: it claims offset %d", wire.ErrCorrupt, m.Offset)
+		}
 		damaged := err != nil && !errors.Is(err, wire.ErrUndecodable)
-		// No checksum covers the offset. Only a packed batch may begin before the pull does.
-		early := m.Offset < reply.least && !errors.Is(err, wire.ErrUndecodable)
-		late := m.Offset > reply.least && reply.overtakes(m.Offset, rest)
-		if !damaged && (early || late) {
-			damaged, err = true, fmt.Errorf("%w: it claims offset %d", wire.ErrCorrupt, m.Offset)
-		}
-		if late {
-			m.Offset = s.next // Going by its claim would skip the messages in between.
-		}
 		// Pulls may overlap, so a reply can begin with messages that were returned before.
-		repeated := !early && m.Offset < s.next
-		wanted := !repeated && (damaged || s.Filter.AcceptsTag(m))
+		wanted := damaged || m.Offset >= s.next && s.Filter.AcceptsTag(m)
 		if wanted && err != nil {
 			if kept > 0 {
 				break // The good ones go first; the next call meets this one again.
+			}
+			if damaged && !probing {
+				return Batch{}, s.suspect()
 			}
 			return Batch{}, s.corrupt(m, err, damaged)
 		}
@@ -94,15 +112,6 @@ func (s *Stream) decode() (Batch, error) {
 	return batch, nil
 }
 
-// expectedRecords is at least 1. Counting would touch every record out of turn, which is slow, so
-// the offsets are taken at their word where no filter can have left gaps.
-func (s *Stream) expectedRecords() int {
-	if offsets := s.arrived.next - s.arrived.least; s.Filter.SelectsAll() && offsets > 0 && offsets <= maxPullCount {
-		return int(offsets)
-	}
-	return wire.CountRecords(s.arrived.records)
-}
-
 // label fills in what the record does not say, or says in the broker's terms.
 func (s *Stream) label(m *message.Message) {
 	m.Cluster, m.Broker, m.Topic = s.reader.config.Name, s.Queue.BrokerName, s.Queue.Topic
@@ -114,14 +123,11 @@ func (s *Stream) label(m *message.Message) {
 }
 
 func (s *Stream) corrupt(m *message.Message, err error, damaged bool) error {
-	problem := &CorruptError{Queue: s.Queue, Offset: s.next, Err: err}
-	if m.Offset >= s.next && m.Offset < s.arrived.next {
-		problem.Offset = m.Offset
-	}
+	problem := &CorruptError{Queue: s.Queue, Offset: s.arrived.next - 1, Err: err}
 	if !damaged {
 		s.label(m)
-		m.Body, problem.AsSent = nil, m
+		m.Body, problem.Offset, problem.AsSent = nil, m.Offset, m
 	}
-	s.discardAhead() // Reading it afresh cures damage done on the way.
+	s.discardAhead()
 	return problem
 }

@@ -169,7 +169,7 @@ func (s scan) read(ctx context.Context, index int, result *SpanResult) error {
 // next is Stream.Next with passing errors waited out and corrupt messages passed over.
 func (s scan) next(ctx context.Context, stream *Stream, broker *Broker) (Batch, *CorruptError, error) {
 	var deadline time.Time
-	for pause, reread := 50*time.Millisecond, false; ; pause = min(2*pause, time.Second) {
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		batch, err := stream.Next(ctx, *broker)
 		if err == nil {
 			return batch, nil, nil
@@ -178,10 +178,6 @@ func (s scan) next(ctx context.Context, stream *Stream, broker *Broker) (Batch, 
 			return batch, nil, context.Cause(ctx)
 		}
 		if corrupt, ok := errors.AsType[*CorruptError](err); ok {
-			if corrupt.AsSent == nil && !reread {
-				reread = true // The damage may have been done on the way.
-				continue
-			}
 			stream.SkipTo(corrupt.Offset + 1)
 			return Batch{Next: corrupt.Offset + 1}, corrupt, nil
 		}

@@ -50,6 +50,8 @@ type Stream struct {
 	// arrived is the reply being decoded.
 	arrived   arrivedReply
 	lastReset time.Time
+	// probeUntil ends a stretch that has damage in it.
+	probeUntil int64
 }
 
 type pendingPull struct {
@@ -96,6 +98,14 @@ func (r *Reader) Stream(options StreamOptions) *Stream {
 // Next returns the next batch from the queue's broker. After an error the stream is where it was,
 // and Next may be called again. A damaged message gives a *CorruptError every time, until SkipTo.
 func (s *Stream) Next(ctx context.Context, broker Broker) (Batch, error) {
+	for {
+		if batch, err := s.read(ctx, broker); !errors.Is(err, errSuspect) {
+			return batch, err
+		}
+	}
+}
+
+func (s *Stream) read(ctx context.Context, broker Broker) (Batch, error) {
 	for busy := 0; len(s.arrived.records) == 0; {
 		batch, done, err := s.receive(ctx, broker)
 		if done {
@@ -210,7 +220,7 @@ func (s *Stream) receive(ctx context.Context, broker Broker) (batch Batch, done 
 }
 
 func (s *Stream) jump(next, end int64) {
-	s.next, s.end = next, end
+	s.next, s.end, s.probeUntil = next, end, 0
 	s.discardAhead()
 }
 
@@ -222,12 +232,17 @@ func (s *Stream) learn(p *pendingPull, reply pullReply) {
 	if !p.longPoll {
 		s.pace.observeTrip(p.call.Ended.Sub(p.call.Sent))
 	}
-	if reply.next > p.start && reply.next < reply.held.Max && p.count == s.pullCount() {
+	if reply.next > p.start && reply.next < reply.held.Max && p.count == s.pullCount() && !s.probing() {
 		s.pace.observeSpan(reply.next - p.start)
 	}
 }
 
-func (s *Stream) pullCount() int64 { return min(maxPullCount, s.Buffer.limit.Messages) }
+func (s *Stream) pullCount() int64 {
+	if s.probing() {
+		return 1
+	}
+	return min(maxPullCount, s.Buffer.limit.Messages)
+}
 
 // fill makes sure that the first pull in flight covers next, and pulls ahead of it as far as the
 // window, the buffer and the queue's end allow. Short of room, it goes on until that pull is
@@ -256,7 +271,7 @@ func (s *Stream) fill(ctx context.Context, broker Broker) error {
 		}
 	}
 
-	for len(s.inFlight) < s.pace.window && s.pace.stride > 0 {
+	for len(s.inFlight) < s.pace.window && s.pace.stride > 0 && !s.probing() {
 		start := max(s.inFlight[len(s.inFlight)-1].start+s.pace.stride, s.next)
 		// A pull beyond the end would be answered as a moved offset.
 		if start >= s.end || s.Until > 0 && start >= s.Until {

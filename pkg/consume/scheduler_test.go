@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -54,6 +55,44 @@ func TestNoCommitPassesAnUnfinishedMessage(t *testing.T) {
 			r.Fatalf("committed %d of %d; %s", world.committed, len(keys), world.violation)
 		}
 	})
+}
+
+func TestASlowSinkGetsEveryWorkerAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var calls atomic.Int64
+		release := make(chan struct{})
+		defer close(release)
+		s := schedulerFor(config.Tuning{Concurrency: 20, Batch: 1}, func(context.Context, []*message.Message) error {
+			calls.Add(1)
+			<-release
+			return nil
+		})
+		s.add(newLedger(cluster.Queue{}, 0, func(int64) {}), cluster.Batch{Next: 32, Messages: make([]message.Message, 32)})
+		if synctest.Wait(); calls.Load() != 20 {
+			t.Errorf("%d calls at once", calls.Load())
+		}
+	})
+}
+
+// A closing queue must catch up with its highest message even while another's worker is starting.
+func TestAClosingQueueCommitsAllThatWasHandled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := schedulerFor(config.Tuning{Concurrency: 2, Batch: 1}, func(context.Context, []*message.Message) error { return nil })
+		var committed atomic.Int64
+		l := newLedger(cluster.Queue{}, 0, committed.Store)
+		s.update(func() { s.starting = true })
+		s.add(l, cluster.Batch{Next: 3, Messages: []message.Message{{Offset: 0}, {Offset: 1}, {Offset: 2}}})
+		s.update(func() { l.highestStarted = 1 })
+		s.close(l)
+		s.update(func() { s.starting = false })
+		if <-l.settled; committed.Load() != 2 {
+			t.Errorf("committed %d", committed.Load())
+		}
+	})
+}
+
+func schedulerFor(tuning config.Tuning, handler BatchHandler) *scheduler {
+	return newScheduler(context.Background(), Consumer{Sink: handler, Tuning: tuning.WithDefaults()}, slog.New(slog.DiscardHandler), nil)
 }
 
 type faultyWorld struct {
