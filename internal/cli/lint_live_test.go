@@ -155,6 +155,9 @@ func TestLiveFindsEachFaultOfRealMembers(t *testing.T) {
 		if !regexp.MustCompile(`reads ORDERS \(PAID\):\n +\S+@billing-1 at \S+, JAVA 5.5.1\n  reads ORDERS \(TRIAL\):\n +\S+@test-pod at \S+, GO `).MatchString(stdout) {
 			t.Error("the variants are not listed with their clients")
 		}
+		if twins := regexp.MustCompile(`one id:\n +\S+@1 at (\S+), .*\n +\S+@1 at (\S+), `).FindStringSubmatch(stdout); twins == nil || twins[1] == twins[2] {
+			t.Errorf("the twins are not listed with their two addresses: %q", twins)
+		}
 		expectOnPage(t, stdout, slices.DeleteFunc(slices.Collect(maps.Keys(want)), func(rule string) bool {
 			return strings.HasPrefix(rule, "subscription-") || rule == "group-settings-differ" // The page shows these on files.
 		})...)

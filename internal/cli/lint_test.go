@@ -112,6 +112,10 @@ func TestLintExitCodes(t *testing.T) {
 		all[name] = text
 		return all
 	}
+	tagged := func(first, second string) files {
+		listener := func(tags string) string { return lintListener("A", `billing", selectorExpression = "`+tags) }
+		return files{"A.java": listener(first), "B.java": listener(second)}
+	}
 	unresolved := with(clean, "a/C.java", lintListener("C", "${GROUP}"))
 	for name, c := range map[string]struct {
 		files files
@@ -122,6 +126,8 @@ func TestLintExitCodes(t *testing.T) {
 		"clean":                     {clean, "", 0, "1 consumer in 1 environment"},
 		"each repository alone":     {faulty, "a", 0, "0 errors"},
 		"repositories together":     {faulty, "a b", 1, "b/B.java:1:1: reads B"},
+		"other tags":                {tagged("A", "B"), "", 1, `group "billing" loses messages`},
+		"the same tags, turned":     {tagged("A||B", "B || A"), "", 0, "0 errors, 1 warning"},
 		"overlapping paths":         {clean, ". a a/A.java", 0, "1 consumer"},
 		"missing path":              {clean, "a nowhere", 2, "cannot read nowhere"},
 		"nothing found":             {nil, "", 3, "no consumer was found"},

@@ -3,6 +3,7 @@
 package cli_test
 
 import (
+	"context"
 	"database/sql"
 	"encoding/json"
 	"fmt"
@@ -15,10 +16,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/internal/wire"
 )
 
 // sinkRun is a config with consumers on the real pair, and a folder that all of its runs share.
@@ -51,6 +58,11 @@ func (r *sinkRun) add(c *testbed.Cluster, keys string) string {
 	group := testbed.Unique("G")
 	r.yaml += fmt.Sprintf("  %s: {cluster: %s, group: %[1]s, topics: {%[3]s: '*'}, from: earliest, %s}\n", group, c.Config.Name, r.topic, keys)
 	return group
+}
+
+// intercept leads the requests of later runs to a cluster's broker through a relay.
+func (r *sinkRun) intercept(c *testbed.Cluster, intercept testbed.Interceptor) {
+	r.yaml = strings.Replace(r.yaml, c.NameServer(), c.Intercepted(r, intercept), 1)
 }
 
 func (r *sinkRun) start(args ...string) *testbed.Process {
@@ -314,6 +326,124 @@ func TestMessageKeepsItsKeyThroughTheBroker(t *testing.T) {
 	}
 	if distinct := slices.Compact(slices.Sorted(slices.Values(keys.Lines()))); len(distinct) != 4 || len(origins) != 4 {
 		t.Errorf("four messages came under these keys:\n%s", &keys)
+	}
+}
+
+func TestRetriesOfAJavaBatchShareAnIDAndAllReachTheSink(t *testing.T) {
+	t.Parallel()
+	const count = 5
+	r := newSinkRun(t, 1)
+	v4 := r.clusters[0]
+	v4.Produce(t, r.topic, testbed.ProducerOptions{Client: testbed.V5, Batch: true}, testbed.Numbered(count, "A")...)
+	accepted := map[string]*testbed.Output{}
+	for _, dedupe := range []bool{false, true} {
+		var seen sync.Map
+		address, lines := r.endpoint(func(bodies []string) int {
+			if _, again := seen.LoadOrStore(bodies[0], true); !again {
+				return http.StatusConflict
+			}
+			return http.StatusOK
+		})
+		accepted[r.add(v4, fmt.Sprintf("sink: {http: {url: %q}}, batch: 1, dedupe: %t", address, dedupe))] = lines
+	}
+	p := r.start()
+	for group, lines := range accepted {
+		p.Until(t, "the commit of the retries", func() bool { return v4.Committed(t, group, "%RETRY%"+group) >= count })
+		r.wantNumbers(group, r.bodiesIn(lines.String()), count, true)
+		ids := map[string]bool{}
+		for _, line := range lines.Lines() {
+			ids[gjson.Get(line, "id").String()] = true
+		}
+		if len(ids) != 1 {
+			t.Errorf("the retries do not share an id:\n%s", lines)
+		}
+	}
+}
+
+func TestRejectedMessageComesAgainAfterARefusedSendBackAndAKill(t *testing.T) {
+	t.Parallel()
+	for release := range 2 {
+		r := newSinkRun(t, 1)
+		c := r.clusters[release]
+		c.Send(t, r.topic, testbed.Numbered(3, "")...)
+		var refusals atomic.Int64
+		r.intercept(c, func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+			if request.Code != wire.SendBack {
+				return forward()
+			}
+			refusals.Add(1)
+			return &wire.Frame{Code: wire.SystemError, Remark: "the disk is full"}
+		})
+		var mended atomic.Bool
+		address, accepted := r.endpoint(func(bodies []string) int {
+			if bodies[0] == "1" && !mended.Load() {
+				return http.StatusUnprocessableEntity
+			}
+			return http.StatusOK
+		})
+		group := r.add(c, fmt.Sprintf("sink: {http: {url: %q}}, batch: 1, commit-interval: 20ms", address))
+
+		p := r.start()
+		// The pause between two send-backs is time enough for a wrong commit.
+		p.Until(t, "the other messages, a commit and a second send-back", func() bool {
+			committed := c.Committed(t, group, r.topic)
+			return committed > 1 || committed == 1 && len(accepted.Lines()) >= 2 && refusals.Load() >= 2
+		})
+		p.Kill()
+		testbed.Eventually(t, "the killed member to go", func() bool { return len(c.Members(t, group)) == 0 })
+		if committed := c.Committed(t, group, r.topic); committed != 1 {
+			t.Errorf("%s: committed %d, past the rejected message", c.Version, committed)
+		}
+		mended.Store(true)
+		r.finish(r.start("--until-drained"))
+		r.wantNumbers(c.Version, r.bodiesIn(accepted.String()), 3, false)
+	}
+}
+
+func TestSIGTERMFinishesWhatRunsAndTakesNothingNew(t *testing.T) {
+	t.Parallel()
+	for release := range 2 {
+		for timeout, want := range map[string]int64{"2m": 7, "200ms": 5} {
+			r := newSinkRun(t, 1)
+			c := r.clusters[release]
+			c.Send(t, r.topic, testbed.Numbered(7, "")...)
+			held, finish := context.WithCancel(t.Context())
+			var running atomic.Bool
+			address, accepted := r.endpoint(func(bodies []string) int {
+				if bodies[0] == "5" {
+					running.Store(true)
+					<-held.Done()
+				}
+				return http.StatusOK
+			})
+			group := r.add(c, fmt.Sprintf("sink: {http: {url: %q, timeout: 1h}}, batch: 1, concurrency: 4, commit-interval: 20ms", address))
+			r.add(c, "sink: {file: {path: witness.jsonl}}") // Its stop shows that the signal has arrived.
+			var left atomic.Bool
+			r.intercept(c, func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+				if request.Code == wire.Unregister && request.Fields.Get("consumerGroup") == group {
+					left.Store(true)
+				}
+				return forward()
+			})
+			p := r.start("--stop-timeout", timeout)
+			p.Until(t, "5 to run and the others to be done", func() bool {
+				return running.Load() && len(accepted.Lines()) == 6 && c.Committed(t, group, r.topic) >= 5
+			})
+
+			p.Signal(t, syscall.SIGTERM)
+			p.WaitFor(t, "stopped")
+			c.Send(t, r.topic, testbed.Message{Body: "late"})
+			if want == 7 {
+				time.Sleep(300 * time.Millisecond) // A run that did not wait would be gone by then.
+				finish()
+			}
+			r.finish(p)
+			if committed := c.Committed(t, group, r.topic); committed != want || strings.Contains(accepted.String(), `"late"`) {
+				t.Errorf("%s, within %s: committed %d, want %d; the sink has:\n%s", c.Version, timeout, committed, want, accepted)
+			}
+			testbed.Eventually(t, "the member to unregister", left.Load)
+			finish()
+		}
 	}
 }
 

@@ -248,6 +248,7 @@ func TestRunRefusesBadInputBeforeAnyConnection(t *testing.T) {
 		{good, "-t T", "need -g"},
 		{good, "-g audit", "-g needs -t"},
 		{good, "-g a.b -t T", `group "a.b" may hold only`},
+		{good, "-t T -g " + strings.Repeat("g", 121), "shorten it to 120"},
 		{good, "-g audit -t T --from 2999-01-01", "in the future"},
 		{good, "--until-draned", "unknown flag"},
 		{"", "-n nowhere -g audit -t T", `"nowhere" is not host:port`},

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
 	"github.com/mqdual/mqdual/pkg/message"
@@ -25,6 +26,7 @@ func TestServersFailAndReturn(t *testing.T) {
 			t.Run("a consuming account retries and shares", func(t *testing.T) { testConsumingAccount(t, c) })
 			t.Run("a frozen cluster delays no other", func(t *testing.T) { testFrozen(t, c) })
 			t.Run("a master and a name server are killed", func(t *testing.T) { testKills(t, c) })
+			t.Run("a group that the broker will not create is explained", func(t *testing.T) { testNoGroupCreation(t, c) })
 		})
 	}
 }
@@ -103,4 +105,20 @@ func testKills(t *testing.T, c *testbed.Cluster) {
 		awaitCommitted(t, c, groups[i], topic, int64(len(sent)))
 		equalLists(t, "distinct bodies", slices.Compact(in.bodies()), bodiesOf(sent))
 	}
+}
+
+// A 5.x broker accepts the heartbeat of such a group, and registers nothing.
+func testNoGroupCreation(t *testing.T, c *testbed.Cluster) {
+	const updateBrokerConfig = 25
+	c.CallAll(t, wire.Frame{Code: updateBrokerConfig, Body: []byte("autoCreateSubscriptionGroup=false\n")})
+	topic, in := c.Topic(t, 1), &inbox{}
+	c.Send(t, topic, named("a", "b")...)
+	consumer := consumerOf(c, topic, in)
+	r := start(t, consume.Options{}, consumer)
+	r.awaitLog(t, "does not create groups by itself, so create it: mqadmin updateSubGroup")
+	if c.Is5() {
+		r.awaitLog(t, "did not register the member")
+	}
+	c.CreateGroup(t, consumer.Group)
+	in.await(t, 2)
 }

@@ -96,6 +96,9 @@ func TestBrokerThatIsGoneNeverLowersTheTotal(t *testing.T) {
 	expect(t, g.State, lag.Unknown)
 	contains(t, dump(look.Errors), "broker broker-b", "no answer")
 	expect(t, (&lag.Goal{Limits: config.LagLimits{MaxLag: new(int64(1000))}}).Remaining(look).Drained(), false)
+	command := testbed.Mqdual(t, "lag", "-n", c.Flag(), "-g", group, "--timeout", "2s", "-o", "json")
+	expect(t, command.Wait(t), 3)
+	contains(t, command.Stdout.String(), `"complete":false`)
 
 	c.Brokers[1].Kill()
 	testbed.Eventually(t, "the name server to forget broker-b", func() bool { return len(c.Masters(t)) == 1 })

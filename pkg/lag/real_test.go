@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/pkg/config"
@@ -197,6 +199,20 @@ func TestBroadcastGroupHasNoLagAndPassesLimits(t *testing.T) {
 		expect(t, figures(g), "broadcast members 1 lag null retry 0 dead 0")
 		expect(t, []bool{report.Complete, report.OverLimit(), g.Healthy()}, []bool{true, false, true})
 		contains(t, dump(g.Notes), "broadcast, not tracked by broker")
+
+		// Alerts on the exporter's series have no figure to fire on.
+		exporter, registry := &lag.Exporter{PerQueue: true}, prometheus.NewRegistry()
+		exporter.Update(report.Clusters[0])
+		registry.MustRegister(exporter)
+		families, err := registry.Gather()
+		expect(t, err, nil)
+		var series []string
+		for _, family := range families {
+			if strings.Contains(family.String(), group) {
+				series = append(series, family.GetName())
+			}
+		}
+		expect(t, series, []string{"mqdual_lag_group_note", "mqdual_lag_group_state", "rocketmq_group_count"})
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -118,6 +119,7 @@ func TestOnline(t *testing.T) {
 		start("an exact offset is done or refused", c, exactOffset)
 		start("pull consumers are refused", c, pullConsumer)
 		start("a member that misses the reset is not verified", c, missedReset)
+		start("an offset that is committed over is reported as reverted", c, revertedOffset)
 		start("a member that dies in its pause is not verified", c, deathInPause)
 		start("a member that starts after an offline reset begins there", c, startAfterReset)
 	}
@@ -129,6 +131,11 @@ func TestOnline(t *testing.T) {
 func rewind(t *testing.T, c *testbed.Cluster, client string) {
 	o, lull := caughtUp(t, c)
 	member := o.consume(testbed.MemberOptions{Client: client})
+	release := "JAVA " + client
+	if client == testbed.GoClient {
+		release = "GO 4."
+	}
+	o.execute(lull).want(4, member.ClientID+" ("+release)
 	o.execute(lull, "--online").want(0, "Watching the members", "Verified")
 	if len(member.Received()) == 0 {
 		t.Error("it was verified before the member got a message")
@@ -202,6 +209,28 @@ func missedReset(t *testing.T, c *testbed.Cluster) {
 	stop()
 	o.again("resume", "last", "--online").want(0)
 	o.wantNext(receivedBy(member), 0, 0)
+}
+
+func revertedOffset(t *testing.T, c *testbed.Cluster) {
+	o, lull := caughtUp(t, c)
+	testbed.Mqdual(t, "run", "-n", c.Flag(), "-g", o.group, "-t", o.topic, "--join")
+	testbed.Eventually(t, "a member on every queue", func() bool { return o.holders() == 1 })
+	var written atomic.Bool
+	r := o.throughRelay()
+	r.on(wire.Reset, func(_ *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+		defer written.Store(true)
+		return forward()
+	})
+	// From then on, a stale commit reaches the broker just before each reading.
+	r.on(wire.QueryOffset, func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+		if query := *request; written.Load() {
+			request.Code, request.Fields = wire.UpdateOffset, slices.Concat(query.Fields, wire.Fields{wire.Number("commitOffset", 1)})
+			forward()
+			*request = query
+		}
+		return forward()
+	})
+	o.execute(lull, "--online", "--timeout", "20s").want(5, "NOT confirmed on 2 of 2", "the offset was reverted: the broker has 1,")
 }
 
 func deathInPause(t *testing.T, c *testbed.Cluster) {
