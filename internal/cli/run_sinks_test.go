@@ -16,7 +16,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -334,12 +333,12 @@ func TestRetriesOfAJavaBatchShareAnIDAndAllReachTheSink(t *testing.T) {
 	const count = 5
 	r := newSinkRun(t, 1)
 	v4 := r.clusters[0]
-	v4.Produce(t, r.topic, testbed.ProducerOptions{Client: testbed.V5, Batch: true}, testbed.Numbered(count, "A")...)
+	v4.Produce(t, r.topic, testbed.ProducerOptions{Client: testbed.V5, Batch: true}, slices.Repeat([]testbed.Message{{Body: "refresh"}}, count)...)
 	accepted := map[string]*testbed.Output{}
 	for _, dedupe := range []bool{false, true} {
-		var seen sync.Map
-		address, lines := r.endpoint(func(bodies []string) int {
-			if _, again := seen.LoadOrStore(bodies[0], true); !again {
+		var calls atomic.Int64
+		address, lines := r.endpoint(func([]string) int {
+			if calls.Add(1) <= count {
 				return http.StatusConflict
 			}
 			return http.StatusOK
@@ -348,14 +347,17 @@ func TestRetriesOfAJavaBatchShareAnIDAndAllReachTheSink(t *testing.T) {
 	}
 	p := r.start()
 	for group, lines := range accepted {
-		p.Until(t, "the commit of the retries", func() bool { return v4.Committed(t, group, "%RETRY%"+group) >= count })
-		r.wantNumbers(group, r.bodiesIn(lines.String()), count, true)
-		ids := map[string]bool{}
+		p.Until(t, "the commit of the retries", func() bool {
+			return v4.Committed(t, group, r.topic) == count && v4.Committed(t, group, "%RETRY%"+group) >= count
+		})
+		ids, origins := map[string]bool{}, map[string]bool{}
 		for _, line := range lines.Lines() {
-			ids[gjson.Get(line, "id").String()] = true
+			if origins[gjson.Get(line, "origin_id").Str] = true; gjson.Get(line, "attempt").Int() > 1 {
+				ids[gjson.Get(line, "id").Str] = true
+			}
 		}
-		if len(ids) != 1 {
-			t.Errorf("the retries do not share an id:\n%s", lines)
+		if len(ids) != 1 || len(origins) != count {
+			t.Errorf("want %d messages, whose retries share an id:\n%s", count, lines)
 		}
 	}
 }

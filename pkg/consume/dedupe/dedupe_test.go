@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -109,6 +110,49 @@ var behaviours = map[string]func(*testing.T, scope){
 	"a hung sink holds no one forever": hungSinkHoldsNoOneForever,
 	"keys expire and can be forgotten": keysExpireAndCanBeForgotten,
 	"racing consumers deliver once":    racingConsumersDeliverOnce,
+	"retries are told apart":           retriesAreToldApart,
+}
+
+// All messages of a step share an id and a body. A word is "-" for one as it was sent, or else a
+// retry's origin: its broker and its position there.
+func retriesAreToldApart(t *testing.T, store scope) {
+	s := wrap(t, &recorder{}, store(), "id", config.Dedupe{Wait: time.Hour})
+	batchOf := func(id, words string) (batch []*message.Message) {
+		for word := range strings.FieldsSeq(words) {
+			m := &message.Message{Properties: message.Properties("").With(message.PropertyUniqueKey, id)}
+			if word != "-" {
+				m.Properties = m.Properties.With(message.PropertyOriginID, word[:1]+strings.Repeat("0", 15)+word[1:])
+			}
+			batch = append(batch, m)
+		}
+		return batch
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+	defer cancel()
+	for words, letters := range map[string]string{
+		"A1 A2 A3 A2 A1": "aaadd", // One producer's batch, and redeliveries.
+		"- A1 A1 -":      "addd",  // A resend got through before the retry.
+		"A1 - B1 B1":     "addd",  // The retry got through before the copies of a dual write.
+	} {
+		oneByOne := ""
+		for _, m := range batchOf("single "+words, words) {
+			oneByOne += outcomes(ctx, s, []*message.Message{m})
+		}
+		if together := outcomes(ctx, s, batchOf(words, words)); together != letters || oneByOne != letters {
+			t.Errorf("%q gave %s together and %s one by one, want %s", words, together, oneByOne, letters)
+		}
+	}
+
+	var racing sync.WaitGroup
+	var accepted atomic.Int64
+	for i := range 18 {
+		racing.Go(func() {
+			accepted.Add(int64(strings.Count(outcomes(ctx, s, batchOf("race", fmt.Sprint("A", i%9, " A", (i+1)%9))), "a")))
+		})
+	}
+	if racing.Wait(); accepted.Load() != 9 {
+		t.Errorf("of 9 racing retries, %d were accepted", accepted.Load())
+	}
 }
 
 func TestEmbedded(t *testing.T) {
