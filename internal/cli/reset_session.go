@@ -190,6 +190,12 @@ func (s *resetSession) carryOut(ctx context.Context, plan *offsets.Plan) error {
 			return err
 		}
 	}
+	if !asking {
+		// The result lists them too, but only after a watch that may be cut short.
+		for _, member := range plan.Members {
+			fmt.Fprintln(s.Err, "Moving member", safe(member.String()))
+		}
+	}
 	result, err := plan.Execute(ctx, offsets.Execution{
 		Writer: s.writer, Journal: s.journal, Timeout: time.Duration(s.flags.timeout), Watching: s.watching(plan),
 	})

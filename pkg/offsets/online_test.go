@@ -136,7 +136,7 @@ func rewind(t *testing.T, c *testbed.Cluster, client string) {
 		release = "GO 4."
 	}
 	o.execute(lull).want(4, member.ClientID+" ("+release)
-	o.execute(lull, "--online").want(0, "Watching the members", "Verified")
+	o.execute(lull, "--online").want(0, "Moving member "+member.ClientID+" ("+release, "Watching the members", "Verified")
 	if len(member.Received()) == 0 {
 		t.Error("it was verified before the member got a message")
 	}
