@@ -82,7 +82,7 @@ func (a *app) run(ctx context.Context, flags runFlags) error {
 	defer signal.Stop(brokenPipes)
 	if a.getenv("GOGC") == "" {
 		// A sink is slower than the brokers, so the buffers are full, and garbage must not double them.
-		defer debug.SetGCPercent(debug.SetGCPercent(25))
+		defer debug.SetGCPercent(debug.SetGCPercent(30))
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
