@@ -22,7 +22,7 @@ type scheduler struct {
 	ctx context.Context
 	// sendBack hands a rejected message to its broker, for a retry or as a dead letter.
 	sendBack func(ctx context.Context, m *message.Message, maxRetries int) error
-
+	// created is where now counts from.
 	created time.Time
 
 	mu          sync.Mutex
