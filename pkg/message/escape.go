@@ -3,7 +3,6 @@ package message
 import (
 	"bytes"
 	"encoding/binary"
-	"math/bits"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -15,7 +14,10 @@ const c1Lead = 0xC2
 
 // appendString writes a JSON string, with U+FFFD for bytes that are not UTF-8.
 func appendString(dst []byte, s string) []byte {
-	quoted, valid := appendText(dst, unsafe.Slice(unsafe.StringData(s), len(s)))
+	if isPlain(s) {
+		return append(append(append(dst, '"'), s...), '"')
+	}
+	quoted, valid := appendText(dst, asBytes(s))
 	if !valid {
 		quoted, _ = appendText(dst, []byte(strings.ToValidUTF8(s, "\uFFFD")))
 	}
@@ -24,7 +26,7 @@ func appendString(dst []byte, s string) []byte {
 
 // appendText writes a JSON string, or reports that text is not UTF-8.
 func appendText(dst, text []byte) (quoted []byte, valid bool) {
-	plain := plainPrefix(text)
+	plain := plainBlocks(text)
 	dst, text = append(append(dst, '"'), text[:plain]...), text[plain:]
 	if len(text) > 0 && !utf8.Valid(text) {
 		return nil, false
@@ -108,24 +110,41 @@ func spellOne(dst, text []byte) (longer, rest []byte) {
 }
 
 // Plain text is examined eight bytes at a time, as one word. The high bit of each byte holds its
-// verdict. A borrow or carry can also mark the next byte, so only the first mark counts.
+// verdict. A borrow or carry can mark a further byte, but only in a word that has a true mark.
 const ones, highs = 0x0101010101010101, 0x8080808080808080
 
 // unprintable marks the bytes outside printable ASCII, in bits that highs selects.
 func unprintable(word uint64) uint64 { return (word - ' '*ones) | (word + ones) }
 
-// plainPrefix counts the leading bytes that are printable ASCII and need no escape.
-func plainPrefix(text []byte) int {
-	for plain := plainBlocks(text); plain < len(text); plain += 8 {
-		word := firstWord(text[plain:])
-		if marks := (unprintable(word) | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)) & highs; marks != 0 {
-			return plain + bits.TrailingZeros64(marks)/8
-		}
-	}
-	return len(text)
+// awkward marks the bytes that are not printable ASCII, or need an escape.
+func awkward(word uint64) uint64 {
+	return (unprintable(word) | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)) & highs
 }
 
-// plainBlocks is plainPrefix in whole blocks, and several times faster on a long text.
+// isPlain reports whether no byte is awkward. Its last word overlaps the others.
+func isPlain(text string) bool {
+	marks := awkward(lastWord(text))
+	for rest := asBytes(text); len(rest) > 8; rest = rest[8:] {
+		marks |= awkward(binary.LittleEndian.Uint64(rest))
+	}
+	return marks == 0
+}
+
+// lastWord pads a short text with spaces.
+func lastWord(text string) uint64 {
+	if len(text) >= 8 {
+		return binary.LittleEndian.Uint64(asBytes(text[len(text)-8:]))
+	}
+	word := uint64(' ' * ones)
+	for i := range len(text) {
+		word = word<<8 | uint64(text[i])
+	}
+	return word
+}
+
+func asBytes(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
+
+// plainBlocks counts the leading bytes that are not awkward, in whole blocks.
 func plainBlocks(text []byte) (plain int) {
 	const block = 32
 	if len(text) < 2*block {
@@ -144,15 +163,4 @@ func plainBlocks(text []byte) (plain int) {
 		}
 	}
 	return plain
-}
-
-// firstWord pads a short text with zeros.
-func firstWord(text []byte) (word uint64) {
-	if len(text) >= 8 {
-		return binary.LittleEndian.Uint64(text)
-	}
-	for i, c := range text {
-		word |= uint64(c) << (8 * i & 63)
-	}
-	return word
 }

@@ -22,6 +22,11 @@ func TestEveryAwkwardCharacterIsFoundAtEveryPlace(t *testing.T) {
 			if valid != utf8.ValidString(text) {
 				t.Fatalf("%q at %d: valid is %v", piece, place, valid)
 			}
+			if short := text[max(place-i%11, 0):min(place+len(piece)+i%7, len(text))]; valid {
+				if want, _ := appendText(nil, []byte(short)); string(appendString(nil, short)) != string(want) {
+					t.Fatalf("%q: got %q", short, appendString(nil, short))
+				}
+			}
 			var back string
 			if valid && (json.Unmarshal(quoted, &back) != nil || back != text || strings.ContainsFunc(string(quoted), unicode.IsControl)) {
 				t.Fatalf("%q at %d: got %q", piece, place, quoted)

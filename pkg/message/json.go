@@ -60,14 +60,14 @@ func (m *Message) AppendJSON(dst []byte) []byte {
 type property struct{ name, value string }
 
 func firstOfEachName(list []property, stored Properties) []property {
-	// seen is a one-word Bloom filter that spares nearly every search of the list.
-	var seen uint64
+	// seen marks the hashes of the names so far, which spares nearly every search of the list.
+	var seen [256]bool
 	for name, value := range stored.All() {
-		bit := uint64(1) << ((uint(len(name)) + 5*uint(name[0]) + 3*uint(name[len(name)-1])) % 64)
-		if seen&bit == 0 || !slices.ContainsFunc(list, func(p property) bool { return p.name == name }) {
+		hash := uint8((lastWord(name) + uint64(len(name))) * 0x9E3779B97F4A7C15 >> 56)
+		if !seen[hash] || !slices.ContainsFunc(list, func(p property) bool { return p.name == name }) {
 			list = append(list, property{name, value})
 		}
-		seen |= bit
+		seen[hash] = true
 	}
 	return list
 }
