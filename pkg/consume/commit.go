@@ -11,8 +11,8 @@ import (
 const (
 	// lastCommitTimeout bounds how long a dead broker delays a stop.
 	lastCommitTimeout = 3 * time.Second
-	// commitAllowance is the part of the commit interval that is left for the round trip.
-	commitAllowance = 50 * time.Millisecond
+	// commitAllowance is the part of the commit interval that is left for a slower round trip.
+	commitAllowance = 10 * time.Millisecond
 	// endCheckInterval is how often a queue that is not pulling asks how far behind it is.
 	endCheckInterval = 2 * time.Second
 )
@@ -59,7 +59,6 @@ func (o *ownedQueue) commitUntilDone(ctx, running context.Context) {
 	c := o.consumer
 	tries := c.troubles.attempts(o.subject("committing"))
 	defer tries.stop()
-	pause := c.CommitInterval - min(commitAllowance, c.CommitInterval/2)
 	moved, next := o.moved, time.NewTimer(endCheckInterval)
 	defer next.Stop()
 	for {
@@ -77,6 +76,7 @@ func (o *ownedQueue) commitUntilDone(ctx, running context.Context) {
 			next.Reset(endCheckInterval)
 			continue
 		}
+		started := time.Now()
 		for err := o.commit(ctx); err != nil; err = o.commit(ctx) {
 			if !tries.retry(running, err) {
 				return
@@ -84,7 +84,8 @@ func (o *ownedQueue) commitUntilDone(ctx, running context.Context) {
 		}
 		tries.succeed()
 		moved = nil
-		next.Reset(pause)
+		// A message that just missed this commit waits for its round trip, and for the next one's.
+		next.Reset(max(c.CommitInterval-commitAllowance-2*time.Since(started), c.CommitInterval/2))
 	}
 }
 
