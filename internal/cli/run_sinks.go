@@ -44,6 +44,7 @@ func (b consumerBuilder) addSink(cfg *config.Config, settings *config.Sink, cons
 	case "file":
 		batch, concurrency = 512, 8 // Many lines share each sync.
 		consumer.Sink, err = sink.NewFile(*settings.File)
+		consumer.SinkKeepsNothing = true
 	case "http":
 		batch = 1 // An endpoint that expects one message would drop the other lines.
 		consumer.Sink, err = sink.NewHTTP(*settings.HTTP)

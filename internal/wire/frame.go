@@ -4,12 +4,10 @@ package wire
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strconv"
 
 	"github.com/tidwall/gjson"
@@ -45,6 +43,8 @@ type Frame struct {
 	Remark string
 	Fields Fields
 	Body   []byte
+	// Memory is set on a frame that was read, and holds its Body.
+	Memory Memory
 }
 
 // Field is one named value in a frame's header.
@@ -143,7 +143,7 @@ func (f *Frame) appendJSONHeader(dst []byte, version, flag int) []byte {
 	return append(dst, header...)
 }
 
-// ReadFrame reads one frame. Its Body is a new buffer that nothing else writes to.
+// ReadFrame reads one frame. Nothing else writes to its Body, unless its Memory is recycled.
 func ReadFrame(r *bufio.Reader) (*Frame, error) {
 	prefix, err := r.Peek(8)
 	if err != nil {
@@ -158,12 +158,12 @@ func ReadFrame(r *bufio.Reader) (*Frame, error) {
 		return nil, fmt.Errorf("%w: a frame of %d bytes is over the limit of %d MiB", ErrMalformed, size, MaxFrameSize>>20)
 	}
 	_, _ = r.Discard(8) // They were peeked.
-	data, err := readNew(r, int(size))
+	data, err := readMemory(r, int(size))
 	if err != nil {
 		return nil, err
 	}
 
-	frame := &Frame{JSON: kind == headerJSON, Body: data[headerSize:], Fields: make(Fields, 0, 8)}
+	frame := &Frame{JSON: kind == headerJSON, Body: data[headerSize:], Memory: data, Fields: make(Fields, 0, 8)}
 	// The copy lets a header value outlive a large body.
 	header := string(data[:headerSize])
 	read := frame.readBinaryHeader
@@ -174,21 +174,6 @@ func ReadFrame(r *bufio.Reader) (*Frame, error) {
 		return nil, fmt.Errorf("%w: a frame's header cannot be decoded", ErrMalformed)
 	}
 	return frame, nil
-}
-
-// readNew reads into new memory. Cloning from the reader's buffer spares clearing that memory first.
-func readNew(r *bufio.Reader, size int) ([]byte, error) {
-	if size > r.Size()/2 {
-		data := make([]byte, size)
-		_, err := io.ReadFull(r, data)
-		return data, err
-	}
-	data, err := r.Peek(size)
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
-	_, _ = r.Discard(len(data)) // They were peeked.
-	return bytes.Clone(data), err
 }
 
 func (f *Frame) setFlag(flag int64) {

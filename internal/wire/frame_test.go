@@ -18,7 +18,11 @@ import (
 )
 
 func readFrame(data []byte) (*wire.Frame, error) {
-	return wire.ReadFrame(bufio.NewReader(bytes.NewReader(data)))
+	frame, err := wire.ReadFrame(bufio.NewReader(bytes.NewReader(data)))
+	if err == nil {
+		frame.Memory = nil
+	}
+	return frame, err
 }
 
 func rawFrame(kind byte, header, body string) []byte {
@@ -73,7 +77,7 @@ func TestFramesSurviveAStreamThatArrivesByteByByte(t *testing.T) {
 			for _, field := range got.Fields {
 				values[field.Name] = field.Value
 			}
-			if got.Fields = nil; !reflect.DeepEqual(*got, want) || !maps.Equal(values, fields[i]) {
+			if got.Fields, got.Memory = nil, nil; !reflect.DeepEqual(*got, want) || !maps.Equal(values, fields[i]) {
 				t.Fatalf("got %+v %q, want %+v %q", got, values, want, fields[i])
 			}
 		}

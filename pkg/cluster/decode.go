@@ -36,6 +36,8 @@ var errSuspect = errors.New("the reply is suspect")
 // arrivedReply is what is left to decode of a reply.
 type arrivedReply struct {
 	records []byte
+	// memory holds them, and is nil once a batch has taken only some.
+	memory wire.Memory
 	// least is the lowest offset that the next record can have, and next is above the last one's.
 	least, next int64
 	// expected is the room that was taken for it, and decoded what it has needed so far.
@@ -105,8 +107,9 @@ func (s *Stream) decode() (Batch, error) {
 	freed := Load{}
 	if len(reply.records) == 0 {
 		s.next, s.pace.expected, freed = reply.next, reply.decoded, reply.expected
-		s.arrived = arrivedReply{}
+		batch.memory, s.arrived = reply.memory, arrivedReply{}
 	}
+	reply.memory = nil
 	s.Buffer.adjust(&s.usage, freed.negative(), batch.load)
 	batch.Next = s.next
 	return batch, nil

@@ -37,6 +37,7 @@ type pull struct {
 // pullReply is a broker's answer to a pull.
 type pullReply struct {
 	records []byte
+	memory  wire.Memory
 	// next is where the broker says to go on.
 	next int64
 	held Range
@@ -85,7 +86,7 @@ func (r *Reader) finishPull(ctx context.Context, broker Broker, p pull, call *wi
 	var reply pullReply
 	switch frame.Code {
 	case wire.OK:
-		reply.records = frame.Body
+		reply.records, reply.memory = frame.Body, frame.Memory
 	case wire.NothingNew, wire.NothingMatched:
 	case wire.OffsetMoved:
 		reply.moved, reply.reset = true, strings.Contains(frame.Remark, "OFFSET_RESET")

@@ -77,6 +77,8 @@ type Batch struct {
 
 	stream *Stream
 	load   Load
+	// memory is set if the batch is all of a reply, so that no other points into it.
+	memory wire.Memory
 }
 
 // Release returns the batch's room to the buffer. Call it once. The messages stay valid.
@@ -89,6 +91,10 @@ func (b *Batch) Release() {
 		}
 	}
 }
+
+// Recycle lets later replies overwrite the batch's messages. Call it at most once, and only when
+// no part of any of them is in use.
+func (b *Batch) Recycle() { b.memory.Recycle() }
 
 // Stream starts no pull until Next is called.
 func (r *Reader) Stream(options StreamOptions) *Stream {
@@ -187,7 +193,7 @@ func (s *Stream) receive(ctx context.Context, broker Broker) (batch Batch, done 
 	if err == nil && !p.stale && !reply.moved {
 		s.learn(p, reply)
 		if len(reply.records) > 0 && reply.next > s.next {
-			s.arrived = arrivedReply{records: reply.records, least: p.start, next: reply.next, expected: p.expected}
+			s.arrived = arrivedReply{records: reply.records, memory: reply.memory, least: p.start, next: reply.next, expected: p.expected}
 			return batch, false, nil
 		}
 	}

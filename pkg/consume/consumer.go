@@ -37,6 +37,9 @@ type Consumer struct {
 	// Timeout is how long the sink may take for one batch before it counts as rejecting it.
 	// It defaults to 15 minutes.
 	Timeout time.Duration
+	// SinkKeepsNothing promises that the sink uses no part of a message once Deliver has returned.
+	// With NoTimeout, later messages may then overwrite it, which spares most garbage collection.
+	SinkKeepsNothing bool
 	config.Tuning
 
 	// Purpose is compared along with Name: members that differ in it are not copies.
@@ -109,5 +112,10 @@ func (c Consumer) subscriptions() cluster.Subscriptions {
 }
 
 func (c Consumer) ordered() bool { return c.Order != config.OrderNone }
+
+// recycles is false where a call can outlive its job, and where keys point into the messages.
+func (c Consumer) recycles() bool {
+	return c.SinkKeepsNothing && c.Timeout == NoTimeout && c.Order != config.OrderKey
+}
 
 func (c Consumer) retryTopic() string { return cluster.RetryPrefix + c.Group }

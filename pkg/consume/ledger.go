@@ -17,6 +17,8 @@ type ledger struct {
 	advanced func(position int64)
 	// leaseEnd, if set, is when the queue's lock can no longer be trusted.
 	leaseEnd func() time.Time
+	// recycles is set if nothing uses a finished message.
+	recycles bool
 
 	// chunks are those with an unfinished message, in queue order.
 	chunks list.List
@@ -121,6 +123,9 @@ func (l *ledger) finish(e *entry) {
 	}
 	if c.first == len(c.entries) {
 		l.chunks.Remove(c.element)
+		if l.recycles {
+			c.batch.Recycle()
+		}
 		c.batch.Release()
 	}
 }

@@ -144,6 +144,7 @@ func (o *ownedQueue) read(ctx context.Context) {
 	c := o.consumer
 	from := o.position.Load()
 	l := newLedger(o.queue, from, o.advance)
+	l.recycles = c.recycles()
 	if c.ordered() {
 		l.leaseEnd, o.settled = o.leaseEnd, l.settled
 	}

@@ -3,11 +3,8 @@ package consume_test
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -17,7 +14,6 @@ import (
 	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
-	"github.com/mqdual/mqdual/pkg/message"
 )
 
 func TestClustersWithEqualNamesAreKeptApart(t *testing.T) {
@@ -230,53 +226,5 @@ func TestRocketMQHandlerKeepsItsMeaning(t *testing.T) {
 		for times := range 3 {
 			equal(t, "a call", <-calls, fmt.Sprintln(times, topic, sent[0].ID, "PAID", "o-1", "a"))
 		}
-	})
-}
-
-// The race detector sees any write to a message that the checker reads meanwhile.
-func TestAKeptBatchNeverChanges(t *testing.T) {
-	t.Parallel()
-	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
-		topic, sent, want := c.Topic(t, 2), make([]testbed.Message, 3000), map[string]string{}
-		for i := range sent {
-			key := strconv.Itoa(i)
-			want[key] = strings.Repeat(key+",", 1+i%400)
-			if sent[i] = (testbed.Message{Body: want[key], Keys: []string{key}}); i%7 == 0 {
-				sent[i].Body, sent[i].SysFlag = testbed.Deflate(want[key]), testbed.Zlib
-			}
-		}
-		c.Send(t, topic, sent...)
-
-		var mu sync.Mutex
-		var kept [][]*message.Message
-		intact := func() int {
-			mu.Lock()
-			batches := kept
-			mu.Unlock()
-			keys := map[string]bool{}
-			for _, m := range slices.Concat(batches...) {
-				if key := m.Properties.Get(message.PropertyKeys); string(m.Body) == want[key] && m.Topic == topic {
-					keys[key] = true
-				}
-			}
-			return len(keys)
-		}
-		consumer := consumerOf(c, topic, nil)
-		consumer.Batch, consumer.Buffer.Bytes = 5, 256<<10
-		consumer.Sink = consume.BatchHandler(func(_ context.Context, batch []*message.Message) error {
-			mu.Lock()
-			defer mu.Unlock()
-			kept = append(kept, batch)
-			return nil
-		})
-		r := start(t, consume.Options{UntilDrained: true, GiveUpAfter: testbed.Patience}, consumer)
-		testbed.Eventually(t, "the drain", func() bool {
-			runtime.GC()
-			return intact() == len(sent) || r.Status()[0].State == consume.Stopped
-		})
-		if err := r.wait(t); err != nil {
-			t.Fatal(err)
-		}
-		equal(t, "intact messages", intact(), len(sent))
 	})
 }

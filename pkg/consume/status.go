@@ -1,6 +1,7 @@
 package consume
 
 import (
+	"slices"
 	"time"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
@@ -98,7 +99,10 @@ func (s *scheduler) describe(status *Status) {
 		status.Rate = float64(s.limits.all.Limit())
 	}
 	if j := s.running.oldest; j != nil {
-		status.Oldest, status.OldestAge = j.entries[0].message, time.Since(j.started)
+		// It is a copy of an unfinished message, as a finished one may be overwritten.
+		if i := slices.IndexFunc(j.entries, func(e *entry) bool { return !e.done }); i >= 0 {
+			status.Oldest, status.OldestAge = j.entries[i].message.Clone(), time.Since(j.started)
+		}
 	}
 	if s.outage.down() {
 		status.State, status.Problem = SinkDown, s.outage.err
