@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -154,7 +155,7 @@ func (s *scheduler) laneOf(l *ledger, e *entry) *lane {
 	found := l.lanes[tag]
 	if found == nil {
 		found = &lane{ledger: l}
-		l.lanes[tag] = found
+		l.lanes[strings.Clone(tag)] = found // The tag points into a reply, which may be recycled.
 	}
 	if !found.inTurn {
 		found.inTurn = true

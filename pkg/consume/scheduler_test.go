@@ -10,6 +10,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"unsafe"
 
 	"pgregory.net/rapid"
 
@@ -89,6 +90,16 @@ func TestAClosingQueueCommitsAllThatWasHandled(t *testing.T) {
 			t.Errorf("committed %d", committed.Load())
 		}
 	})
+}
+
+func TestALaneOutlivesTheReplyThatNamedIt(t *testing.T) {
+	s := schedulerFor(config.Tuning{Suspended: true, TagRates: map[string]float64{"A": 1}}, nil)
+	reply := []byte(message.Properties("").With(message.PropertyTags, "A"))
+	l, properties := newLedger(cluster.Queue{}, 0, func(int64) {}), message.Properties(unsafe.String(&reply[0], len(reply)))
+	s.add(l, cluster.Batch{Next: 1, Messages: []message.Message{{Properties: properties}}})
+	if clear(reply); l.lanes["A"] == nil {
+		t.Errorf("the lanes are %v", l.lanes)
+	}
 }
 
 func schedulerFor(tuning config.Tuning, handler BatchHandler) *scheduler {
