@@ -68,6 +68,23 @@ func TestDamageCostsNoIntactMessageAndIsReportedWhereItIs(t *testing.T) {
 	}
 }
 
+func TestAFalseOffsetIsNotTakenForTheOverlapOfTwoPulls(t *testing.T) {
+	t.Parallel()
+	simulated, c := simtest.Start(t, sim.Options{})
+	topic := c.Topic(t, 1)
+	// The first reply makes pulls start 32 apart. The one from 32 scans up to 1056, and the next beyond.
+	c.Send(t, topic, slices.Concat(testbed.Numbered(32, "A"), testbed.Numbered(1038, "B"), testbed.Numbered(1, "A"), testbed.Numbered(99, "B"))...)
+	simulated.Brokers[0].Damage(topic, 0, 1070, func(stored []byte) []byte {
+		binary.BigEndian.PutUint64(stored[20:], 1000)
+		return stored
+	})
+	reader, spans := wholeTopic(t, c, topic)
+	_, results := scanOffsets(t, reader, spans, cluster.ScanOptions{Filter: message.ParseTags("A")})
+	if corrupt := results[0].Corrupt; len(corrupt) != 1 || corrupt[0].Offset != 1070 {
+		t.Errorf("corrupt: %v", corrupt)
+	}
+}
+
 // randomDamage falsifies a record's offset, size, format or checksum.
 func randomDamage(random *rand.Rand, offset int) func(stored []byte) []byte {
 	kind, amount := random.IntN(7), 1+random.IntN(12)

@@ -64,6 +64,18 @@ func (s *Stream) suspect() error {
 	return errSuspect
 }
 
+// offsetIsFalse checks a record's offset against what else is known of it.
+func (s *Stream) offsetIsFalse(m *message.Message, readErr error) bool {
+	switch {
+	case readErr != nil:
+		// Only a packed batch, which is undecodable, may begin before the pull does.
+		return errors.Is(readErr, wire.ErrUndecodable) && m.Offset >= s.arrived.next
+	case s.probing():
+		return m.Offset != s.arrived.next-1
+	}
+	return m.Offset < s.next && m.CommitLogOffset > s.lastInLog // It would pass for a repeat.
+}
+
 // decode turns arrived records into a batch. The messages point into the reply.
 func (s *Stream) decode() (Batch, error) {
 	reply, probing := &s.arrived, s.probing()
@@ -77,8 +89,7 @@ func (s *Stream) decode() (Batch, error) {
 	for len(reply.records) > 0 && batch.load.Bytes < maxBatchBytes {
 		m := &room[kept]
 		rest, err := wire.ReadRecord(reply.records, m)
-		// Only a packed batch, which is undecodable, takes more than one offset.
-		if probing && (err == nil && m.Offset != reply.next-1 || errors.Is(err, wire.ErrUndecodable) && m.Offset >= reply.next) {
+		if s.offsetIsFalse(m, err) {
 			err = fmt.Errorf("%w: it claims offset %d", wire.ErrCorrupt, m.Offset)
 		}
 		damaged := err != nil && !errors.Is(err, wire.ErrUndecodable)
@@ -99,7 +110,9 @@ func (s *Stream) decode() (Batch, error) {
 			s.label(m)
 			kept++
 		}
-		s.next = max(s.next, m.Offset+1)
+		if m.Offset >= s.next {
+			s.next, s.lastInLog = m.Offset+1, m.CommitLogOffset
+		}
 	}
 
 	batch.Messages, batch.load.Messages = room[:kept], int64(kept)

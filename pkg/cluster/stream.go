@@ -52,6 +52,8 @@ type Stream struct {
 	lastReset time.Time
 	// probeUntil ends a stretch that has damage in it.
 	probeUntil int64
+	// lastInLog is the place in the broker's commit log of the last record that was passed.
+	lastInLog int64
 }
 
 type pendingPull struct {
