@@ -132,6 +132,7 @@ func retriesAreToldApart(t *testing.T, store scope) {
 	for words, letters := range map[string]string{
 		"A1 A2 A3 A2 A1": "aaadd", // One producer's batch, and redeliveries.
 		"- A1 A1 -":      "addd",  // A resend got through before the retry.
+		"A1 B1 B2":       "ada",   // A batch on two clusters, of which one died after its first retry.
 		"A1 - B1 B1":     "addd",  // The retry got through before the copies of a dual write.
 	} {
 		oneByOne := ""

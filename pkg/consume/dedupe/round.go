@@ -60,7 +60,7 @@ func (r *round) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var needless []Digest
+	var repeats, needless []Digest
 	for i := range r.items {
 		it := &r.items[i]
 		wanted := len(it.keys)
@@ -74,13 +74,14 @@ func (r *round) claim(ctx context.Context) error {
 			break
 		}
 		if it.duplicate = isRepeat(own); it.duplicate {
-			needless = append(needless, it.keys...)
+			// A retry can stand for one accepted message only, so the next from its broker gets through.
+			repeats = append(repeats, it.keys...)
 		}
 	}
-	if len(needless) == 0 {
-		return nil
+	if len(repeats)+len(needless) > 0 {
+		_ = r.store.Settle(context.WithoutCancel(ctx), r.held, repeats, needless) // Else their holds run out.
 	}
-	return r.store.Settle(ctx, r.held, nil, needless)
+	return nil
 }
 
 // isRepeat judges by the marks of an item's keys.
