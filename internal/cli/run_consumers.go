@@ -112,7 +112,7 @@ func (b consumerBuilder) buildOne(cfg *config.Config, name string) (consume.Cons
 }
 
 func (b consumerBuilder) useStdout(consumer *consume.Consumer) {
-	consumer.Sink, consumer.SinkKeepsNothing = b.stdout, true
+	consumer.Sink = b.stdout
 	if consumer.Concurrency == 0 {
 		consumer.Concurrency = 1 // One stream takes one write at a time, and so each queue prints in order.
 	}

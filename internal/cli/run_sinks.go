@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"slices"
 
 	redislog "github.com/redis/go-redis/v9/logging"
 
@@ -40,11 +41,12 @@ func (b consumerBuilder) addDelivery(cfg *config.Config, name string, consumer *
 // addSink also fills in the batch size and concurrency that suit each kind.
 func (b consumerBuilder) addSink(cfg *config.Config, settings *config.Sink, consumer *consume.Consumer, logger *slog.Logger) (err error) {
 	var batch, concurrency int
+	// A database driver or a bridge may still read a message after a call that timed out.
+	consumer.SinkKeepsNothing = slices.Contains([]string{"stdout", "file", "http", "exec"}, settings.Kind())
 	switch settings.Kind() {
 	case "file":
 		batch, concurrency = 512, 8 // Many lines share each sync.
 		consumer.Sink, err = sink.NewFile(*settings.File)
-		consumer.SinkKeepsNothing = true
 	case "http":
 		batch = 1 // An endpoint that expects one message would drop the other lines.
 		consumer.Sink, err = sink.NewHTTP(*settings.HTTP)

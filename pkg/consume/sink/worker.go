@@ -71,6 +71,7 @@ func (w *worker) kill() {
 // exchange writes the batch while it reads the answers, so that neither pipe can fill for good.
 func (w *worker) exchange(ctx context.Context, batch []*message.Message, timeout time.Duration) error {
 	written := make(chan struct{})
+	defer func() { <-written }() // The batch is not ours after that. A kill ends the write.
 	go func() {
 		defer close(written)
 		// A failed write shows as a missing answer.
