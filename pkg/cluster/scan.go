@@ -178,8 +178,7 @@ func (s scan) next(ctx context.Context, stream *Stream, broker *Broker) (Batch, 
 			return batch, nil, context.Cause(ctx)
 		}
 		if corrupt, ok := errors.AsType[*CorruptError](err); ok {
-			stream.SkipTo(corrupt.Offset + 1)
-			return Batch{Next: corrupt.Offset + 1}, corrupt, nil
+			return stream.SkipTo(corrupt.Offset + 1), corrupt, nil
 		}
 		if deadline.IsZero() {
 			deadline = time.Now().Add(s.Patience)

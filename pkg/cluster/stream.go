@@ -138,10 +138,11 @@ func (s *Stream) read(ctx context.Context, broker Broker) (Batch, error) {
 	return s.decode()
 }
 
-// SkipTo makes the stream go on at a later offset.
-func (s *Stream) SkipTo(offset int64) {
+// SkipTo makes the stream go on at a later offset, and returns the stretch up to there.
+func (s *Stream) SkipTo(offset int64) Batch {
 	s.next = max(s.next, offset)
 	s.discardAhead()
+	return Batch{Next: s.next, End: s.end}
 }
 
 // Close frees the room of all but the batches that were returned. If a reset has arrived that

@@ -256,3 +256,14 @@ func TestABadConsumerFailsBeforeAnyConnection(t *testing.T) {
 	}
 	equal(t, "requests", simulated.NameServer.Requests(wire.Route), 0)
 }
+
+func TestADrainGoesOnBehindAnUndecodableMessage(t *testing.T) {
+	t.Parallel()
+	simulated, c := simtest.Start(t, sim.Options{})
+	topic, in := c.Topic(t, 1), &inbox{}
+	c.SendTo(t, testbed.Queue(topic, 0), testbed.Message{Body: "not zlib", SysFlag: testbed.Zlib})
+	c.Send(t, topic, named("behind")...)
+	simulated.Brokers[0].SetHook(sim.On(wire.Pull, sim.Delay(200*time.Millisecond)))
+	drain(t, consumerOf(c, topic, in))
+	equalLists(t, "bodies", in.bodies(), []string{"behind"})
+}

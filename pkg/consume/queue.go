@@ -190,8 +190,7 @@ func (o *ownedQueue) feed(ctx context.Context, stream *cluster.Stream, l *ledger
 				damage.retry(ctx, err)
 				continue
 			}
-			stream.SkipTo(corrupt.Offset + 1)
-			batch = cluster.Batch{Next: corrupt.Offset + 1, End: max(o.end.Load(), corrupt.Offset+1)}
+			batch = stream.SkipTo(corrupt.Offset + 1)
 		}
 		if err != nil {
 			c.refresh[o.queue.Topic].raise()
