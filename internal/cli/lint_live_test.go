@@ -178,24 +178,20 @@ func TestLiveBlamesNobodyInARollingRestart(t *testing.T) {
 		}
 		old := []*testbed.Member{start(testbed.V4), start(testbed.GoClient)}
 		dir := t.TempDir()
-		expectClean := func(p *testbed.Process) {
+		// One lint runs at a time: requests from several at once can deadlock a Java 5 client that is starting.
+		expectCleanDuring := func(change func()) {
 			t.Helper()
+			p := testbed.Mqdual(t, "lint", "--live", "-n", c.Flag(), "-g", group)
+			change()
 			if code := p.Wait(t); code != 0 || p.Stdout.String() != "" || !strings.Contains(p.Stderr.String(), "1 online") {
 				t.Errorf("exit %d: %s", code, p)
 			}
 		}
-		var looks []*testbed.Process
-		look := func() { looks = append(looks, testbed.Mqdual(t, "lint", "--live", "-n", c.Flag(), "-g", group)) }
 		for i, client := range []string{c.Version, testbed.GoClient} {
-			look()
-			old[i].Stop(t)
-			look()
-			start(client)
+			expectCleanDuring(func() { old[i].Stop(t) })
+			expectCleanDuring(func() { start(client) })
 		}
-		look()
-		for _, p := range looks {
-			expectClean(p)
-		}
+		expectCleanDuring(func() {})
 
 		frozen := start(testbed.GoClient)
 		frozen.Freeze(t)
