@@ -5,6 +5,9 @@ import "cmp"
 // PropertyAllocator is where a mqdual member names its allocator.
 const PropertyAllocator = "MQDUAL_ALLOCATOR"
 
+// IsMqdual tells mqdual's own members from rocketmq-client-go's, which give the same language.
+func (i RunningInfo) IsMqdual() bool { return i.Properties[PropertyAllocator] != "" }
+
 // MemberSettings are what a member says of how it is set up, in its own spelling. What it does
 // not say is zero.
 type MemberSettings struct {

@@ -123,6 +123,7 @@ func TestOnline(t *testing.T) {
 		start("a member that dies in its pause is not verified", c, deathInPause)
 		start("a member that starts after an offline reset begins there", c, startAfterReset)
 	}
+	start("a member that loses the target in its pause still replays", v5, lostTarget)
 	start("a member behind a proxy is reached", v5, hiddenMemberReached)
 	start("a plain commit that such a member overwrites is not verified", v5, hiddenMemberOverwrites)
 }
@@ -140,6 +141,32 @@ func rewind(t *testing.T, c *testbed.Cluster, client string) {
 	if len(member.Received()) == 0 {
 		t.Error("it was verified before the member got a message")
 	}
+	o.wantNext(receivedBy(member), 4, 4)
+}
+
+// Where a Go member's pauses end together, it may not commit some queue's target, and then reads
+// that queue from the old offset. That is rare, so the test leaves the broker as it would.
+func lostTarget(t *testing.T, c *testbed.Cluster) {
+	o, lull := caughtUp(t, c)
+	member := o.consume(testbed.MemberOptions{Client: testbed.GoClient})
+	queue := testbed.Queue(o.topic, 0)
+	var letGo, tookUp atomic.Bool
+	o.throughRelay().on(wire.RunningInfo, func(_ *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+		reply := forward()
+		var info struct {
+			MQTable wire.QueueMap[struct{ CommitOffset int64 }]
+		}
+		if reply == nil || wire.Unmarshal(reply.Body, &info) != nil {
+			return reply
+		}
+		if state, held := info.MQTable[queue]; held {
+			tookUp.Store(tookUp.Load() || letGo.Load() || state.CommitOffset == 4)
+		} else if letGo.Store(true); !tookUp.Load() {
+			c.SetOffset(t, o.group, queue, 10)
+		}
+		return reply
+	})
+	o.execute(lull, "--online").want(0)
 	o.wantNext(receivedBy(member), 4, 4)
 }
 

@@ -3,7 +3,7 @@ package offsets
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -19,7 +19,9 @@ const (
 	clientPause = 10 * time.Second
 	// defaultTimeout covers a long poll (20 s), the pause, a rebalance (20 s) and a commit, with room to spare.
 	defaultTimeout = 100 * time.Second
-	watchInterval  = time.Second
+	// secondPause is what a repeated write adds: one more pause and rebalance.
+	secondPause   = 30 * time.Second
+	watchInterval = time.Second
 )
 
 // holder finds the member that holds a queue, or failing that one that has just dropped it.
@@ -35,95 +37,17 @@ func (s snapshot) holder(queue cluster.Queue) (holder group.Member, state cluste
 	return holder, state, held
 }
 
-// sighting is one look at a queue: first at the broker, then at the members.
-type sighting struct {
-	at        time.Time
-	committed int64
-	// held is set where a member is reading the queue, and offset is then that member's own.
-	held   bool
-	offset int64
-	// receipt is set where that member says that it has obeyed this reset.
-	receipt bool
-	// regrouped is set where the members are no longer those that were there at the write.
-	regrouped bool
-}
-
-// tracker decides, from one sighting after another, whether a member really moved. The committed
-// offset alone cannot tell: it may show the target before the member has heard of it, go back to the
-// old offset while the member pauses, and be there again after a short replay.
-type tracker struct {
-	to int64
-	// before is the member's own offset just before the write.
-	before     int64
-	serverSide bool
-	// prompt is set for a member that obeys a broker's own reset at once and leaves no receipt.
-	prompt bool
-
-	// moved is direct proof: a receipt, or an offset that only the reset explains.
-	moved bool
-	// released is set once the queue was seen dropped, which shows that a member that pauses got the
-	// reset. taken is set once the broker accepted a commit again, which shows that somebody pulled
-	// it. Neither proves anything unless the member stayed to act on it.
-	released, taken, regrouped bool
-	// steadySince is when the member and the broker began to agree on an offset from the target on.
-	steadySince time.Time
-	last        sighting
-}
-
-// see reports whether the queue is now verified.
-func (t *tracker) see(s sighting) bool {
-	t.last, t.regrouped = s, t.regrouped || s.regrouped
-	t.released = t.released || !s.held
-	t.taken = t.taken || t.serverSide && s.committed != t.to
-	if s.held && s.offset >= t.to {
-		// A member that ignored a notice to skip would get there too, by consuming.
-		skipped := t.to > t.before && (t.serverSide || t.released)
-		t.moved = t.moved || s.receipt || s.offset < t.before || t.to == t.before || skipped
-	}
-	if !t.arrived() || !s.held || s.committed < t.to || s.committed > s.offset {
-		t.steadySince = time.Time{}
-		return false
-	}
-	t.steadySince = cmp.Or(t.steadySince, s.at)
-	return s.at.Sub(t.steadySince) >= commitCycle
-}
-
-func (t *tracker) arrived() bool {
-	return t.moved || t.to < t.before && !t.regrouped && (t.released || t.taken && t.prompt)
-}
-
-// doubt says why the queue is not verified.
-func (t *tracker) doubt() string {
-	switch s := t.last; {
-	case s.at.IsZero():
-		return "it was written, but its broker or its member did not answer afterwards"
-	case !s.held:
-		return fmt.Sprintf("no member has taken the queue up again; the broker has offset %d", s.committed)
-	case t.serverSide && !t.taken && !t.moved:
-		return fmt.Sprintf("its member is still at %d and has not pulled since; the broker keeps the reset until it does", s.offset)
-	case !t.arrived() && t.regrouped:
-		return fmt.Sprintf("the members changed during the reset, and none was seen at the target; the queue is at %d", s.offset)
-	case !t.arrived():
-		return fmt.Sprintf("its member was not seen to move: it is at %d, and the broker has %d", s.offset, s.committed)
-	case s.committed < t.to || s.committed > s.offset:
-		return fmt.Sprintf("the offset was reverted: the broker has %d, and its member is at %d", s.committed, s.offset)
-	}
-	return "its member has moved, but was not watched through a whole commit interval"
-}
-
 // watchMembers follows the queues that live members hold, until each is verified or time is up.
 func (p *Plan) watchMembers(ctx context.Context, e Execution) {
-	trackers := map[*Move]*tracker{}
+	trackers, extra := map[*Move]*tracker{}, time.Duration(max(len(p.notices)-1, 0))*clientPause
 	for i := range p.Queues {
 		if move := &p.Queues[i]; move.Reason == reasonWatching {
-			holder, state, _ := p.now.holder(move.queue())
-			if state.Offset < 0 { // The member has not read its offset yet.
-				state.Offset = p.backlog(move.queue()).Next
+			if trackers[move] = p.newTracker(*move); trackers[move].forgetful {
+				extra = max(extra, secondPause)
 			}
-			trackers[move] = &tracker{to: move.To, before: state.Offset, serverSide: p.now.serverSide[move.Broker], prompt: holder.IsJava5()}
 		}
 	}
-	timeout := cmp.Or(e.Timeout, defaultTimeout+time.Duration(max(len(p.notices)-1, 0))*clientPause)
+	timeout := cmp.Or(e.Timeout, defaultTimeout+extra)
 	watching, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for total, reported := len(trackers), -1; len(trackers) > 0; {
@@ -135,6 +59,7 @@ func (p *Plan) watchMembers(ctx context.Context, e Execution) {
 		if silence := p.watchOnce(watching, trackers); silence {
 			pause = commitCycle // Asking a stalled Java client again at once keeps it stalled.
 		}
+		p.repeatWrites(watching, e.Writer, trackers)
 		if len(trackers) > 0 && cluster.Sleep(watching, pause) != nil {
 			break
 		}
@@ -142,6 +67,31 @@ func (p *Plan) watchMembers(ctx context.Context, e Execution) {
 	for move, t := range trackers {
 		move.Reason = t.doubt()
 	}
+}
+
+func (p *Plan) newTracker(move Move) *tracker {
+	holder, state, held := p.now.holder(move.queue())
+	if state.Offset < 0 { // The member has not read its offset yet.
+		state.Offset = p.backlog(move.queue()).Next
+	}
+	serverSide := p.now.serverSide[move.Broker]
+	return &tracker{
+		to: move.To, before: state.Offset, serverSide: serverSide, prompt: holder.IsJava5(),
+		forgetful: serverSide && held && holder.Language != "JAVA" && !holder.Info.IsMqdual(),
+	}
+}
+
+// repeatWrites has the broker hold the target for members that are in their pause. When the pauses
+// of two queues end together, rocketmq-client-go's commit of one erases the other's target unsent.
+// With a reset pending, the broker gives out the target whatever was committed. The member then
+// pauses once more, but with no old offset left to go back to.
+func (p *Plan) repeatWrites(ctx context.Context, writer *cluster.Writer, trackers map[*Move]*tracker) {
+	moves := slices.DeleteFunc(slices.Collect(maps.Keys(trackers)), func(move *Move) bool { return !trackers[move].atRisk() })
+	_, _ = cluster.Each(moves, func(move *Move) (_ struct{}, _ error) {
+		// After a failure the queue is still at risk, and the next sighting tries again.
+		trackers[move].released = writer.ResetQueue(ctx, p.site.broker(move.Broker), p.Group, move.queue(), move.To) == nil
+		return
+	})
 }
 
 // watchOnce takes one sighting of every queue whose broker answers, and reports whether a member did not.

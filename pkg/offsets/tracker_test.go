@@ -39,6 +39,7 @@ func TestOnlyAMemberThatMovedIsVerified(t *testing.T) {
 	successor.regrouped, receipt.receipt = true, true
 	rewind, skip := tracker{to: 2, before: 10}, tracker{to: 10, before: 2}
 	marker, prompt := tracker{to: 2, before: 10, serverSide: true}, tracker{to: 2, before: 10, serverSide: true, prompt: true}
+	forgetful, forgetfulSkip := tracker{to: 2, before: 10, serverSide: true, forgetful: true}, tracker{to: 10, before: 2, serverSide: true, forgetful: true}
 	for name, test := range map[string]struct {
 		tracker
 		seen []stretch
@@ -54,6 +55,8 @@ func TestOnlyAMemberThatMovedIsVerified(t *testing.T) {
 		"somebody commits over the member":          {rewind, []stretch{reading(3, 3, 3), reading(60, 10, 4)}, -1},
 		"a member consumes what it should skip":     {skip, []stretch{reading(3, 5, 6), reading(60, 10, 10)}, -1},
 		"a member comes back at its old offset":     {skip, []stretch{paused(10, 2), reading(60, 2, 2)}, -1},
+		"a member may have lost the target":         {forgetful, []stretch{paused(15, 10), reading(60, 10, 10)}, -1},
+		"a member may have consumed, not skipped":   {forgetfulSkip, []stretch{paused(15, 2), reading(60, 10, 10)}, -1},
 		"a member skips":                            {skip, []stretch{paused(10, 2), reading(60, 10, 10)}, 16},
 	} {
 		if got := verifiedAfter(test.tracker, test.seen...); got != test.want {
