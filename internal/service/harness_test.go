@@ -152,6 +152,12 @@ func (r run) metric(name, label string) string {
 	return "absent"
 }
 
+// awaitMetric is for gauges that may still change: lag is absent while a retry queue is taken up.
+func (r run) awaitMetric(name, label, want string) {
+	r.m.Helper()
+	r.Until(r.m, name+" to be "+want, func() bool { return r.metric(name, label) == want })
+}
+
 // feed is a new topic and a new group on one cluster.
 type feed struct {
 	*testbed.Cluster

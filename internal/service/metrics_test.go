@@ -35,7 +35,7 @@ func TestADeadClusterHasNoLagAndLeavesTheProcessReady(t *testing.T) {
 	r := m.run("--listen", "127.0.0.1:0")
 	r.awaitHeld("pay", 0)
 	r.awaitHeld("ship", 0)
-	equal(t, "known lag", r.metric("mqdual_consumer_lag_messages", `"doomed"`), "0")
+	r.awaitMetric("mqdual_consumer_lag_messages", `"doomed"`, "0")
 
 	c.Brokers[0].Kill()
 	r.awaitCode("/readyz?cluster=doomed", http.StatusServiceUnavailable)
@@ -44,7 +44,7 @@ func TestADeadClusterHasNoLagAndLeavesTheProcessReady(t *testing.T) {
 	r.awaitCode("/healthz", http.StatusOK)
 	r.awaitCode("/readyz?consumer=shop", http.StatusNotFound)
 	equal(t, "unknown lag", r.metric("mqdual_consumer_lag_messages", `"doomed"`), "absent")
-	equal(t, "the other's lag", r.metric("mqdual_consumer_lag_messages", `"v4"`), "0")
+	r.awaitMetric("mqdual_consumer_lag_messages", `"v4"`, "0")
 	m.expect(3, "ctl status -o json", `"lag": null`)
 	m.expect(3, "ctl status", "ship on doomed: troubled: ")
 	live.send(3, "A")
@@ -74,7 +74,7 @@ func TestMetricsCountWhatHappenedAndAreAllDocumented(t *testing.T) {
 		"messages_total": "9", "retries_total": "1", "dead_letters_total": "1", "duplicates_total": "0", "lag_messages": "0",
 		"queues": "2", "workers": "20", "rate_limit": "1000", "buffer_fill_ratio": "0", "ready": "1",
 	} {
-		equal(t, name, r.metric("mqdual_consumer_"+name, `cluster="v5",consumer="pay"`), want)
+		r.awaitMetric("mqdual_consumer_"+name, `cluster="v5",consumer="pay"`, want)
 	}
 
 	_, body := r.get("/metrics")
