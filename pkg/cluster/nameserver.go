@@ -84,9 +84,16 @@ type RoutePart struct {
 func (r Route) Queues() []Queue {
 	var queues []Queue
 	for _, part := range r.Parts {
-		for id := 0; id < part.ReadQueues && part.Readable(); id++ {
-			queues = append(queues, Queue{Topic: r.Topic, BrokerName: part.Broker.Name, QueueId: id})
-		}
+		queues = append(queues, part.Queues(r.Topic)...)
+	}
+	return queues
+}
+
+// Queues are this broker's share of Route.Queues.
+func (p RoutePart) Queues(topic string) []Queue {
+	var queues []Queue
+	for id := 0; id < p.ReadQueues && p.Readable(); id++ {
+		queues = append(queues, Queue{Topic: topic, BrokerName: p.Broker.Name, QueueId: id})
 	}
 	return queues
 }

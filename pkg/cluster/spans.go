@@ -45,7 +45,7 @@ func (r *Reader) brokerSpans(ctx context.Context, topic string, part RoutePart, 
 	if err != nil && !errors.Is(err, ErrDenied) && !errors.Is(err, ErrUnsupported) {
 		return nil, err
 	}
-	spans, err := Each(Route{Topic: topic, Parts: []RoutePart{part}}.Queues(), func(queue Queue) (Span, error) {
+	spans, err := Each(part.Queues(topic), func(queue Queue) (Span, error) {
 		held, listed := ranges[queue]
 		if !listed {
 			// A pull tells the range too, and needs no more rights than reading does.

@@ -86,7 +86,7 @@ func (c *instance) learnEnds(ctx context.Context, goal *drainGoal, topic string,
 	}
 	var brokers sync.WaitGroup
 	for _, part := range route.Parts {
-		queues := cluster.Route{Topic: topic, Parts: []cluster.RoutePart{part}}.Queues()
+		queues := part.Queues(topic)
 		queues = allocate(c.Tuning, topic, queues, []string{c.member.ClientID}, c.member.ClientID) // Not those of other machine rooms.
 		brokers.Go(func() {
 			broker := part.Broker

@@ -65,14 +65,15 @@ func (c *instance) offsetOf(ctx context.Context, from config.Start, broker clust
 // commitStarts keeps trying, since a group that is left with some of its offsets would read the
 // other queues from their beginning. For that reason it also outlasts a stop by one timeout.
 func (c *instance) commitStarts(ctx context.Context, route cluster.Route, starts []int64, from config.Start) error {
-	queues := route.Queues()
+	startOf := map[cluster.Queue]int64{}
+	for i, queue := range route.Queues() {
+		startOf[queue] = starts[i]
+	}
 	committed := c.troubles.persist(ctx, "committing the start of "+route.Topic, func() error {
 		_, err := cluster.Each(route.Parts, func(part cluster.RoutePart) (struct{}, error) {
 			offsets := map[cluster.Queue]int64{}
-			for i, queue := range queues {
-				if queue.BrokerName == part.Broker.Name {
-					offsets[queue] = starts[i]
-				}
+			for _, queue := range part.Queues(route.Topic) {
+				offsets[queue] = startOf[queue]
 			}
 			return struct{}{}, c.member.CommitBeforeJoining(context.WithoutCancel(ctx), part.Broker, offsets)
 		})
@@ -92,8 +93,7 @@ func (c *instance) storedOffsets(ctx context.Context, route cluster.Route) (map[
 		err     error
 	}
 	answers, _ := cluster.Each(route.Parts, func(part cluster.RoutePart) (answer, error) {
-		queues := cluster.Route{Topic: route.Topic, Parts: []cluster.RoutePart{part}}.Queues()
-		offsets, err := c.member.StoredOffsets(ctx, part.Broker, c.Group, queues)
+		offsets, err := c.member.StoredOffsets(ctx, part.Broker, c.Group, part.Queues(route.Topic))
 		return answer{offsets, err}, nil
 	})
 	stored := map[cluster.Queue]int64{}

@@ -99,9 +99,12 @@ func (s *scheduler) describe(status *Status) {
 		status.Rate = float64(s.limits.all.Limit())
 	}
 	if j := s.running.oldest; j != nil {
-		// It is a copy of an unfinished message, as a finished one may be overwritten.
+		// Where memory is recycled, a finished message may have been overwritten, and this one will be.
 		if i := slices.IndexFunc(j.entries, func(e *entry) bool { return !e.done }); i >= 0 {
-			status.Oldest, status.OldestAge = j.entries[i].message.Clone(), time.Since(j.started)
+			status.Oldest, status.OldestAge = j.entries[i].message, time.Since(j.started)
+			if s.spec.recycles() {
+				status.Oldest = status.Oldest.Clone()
+			}
 		}
 	}
 	if s.outage.down() {
