@@ -28,6 +28,8 @@ type Reader struct {
 	pullGroup string
 	// preferred is the index of the name server that answered last.
 	preferred atomic.Int32
+	// unmixed is set once the name servers have been found to be one cluster's.
+	unmixed atomic.Bool
 	// turns orders the requests that brokers relay to clients.
 	turns turns
 }

@@ -110,13 +110,13 @@ func (r Route) Broker(name string) Broker {
 
 // Route fails with ErrNoTopic for a topic that no name server knows.
 func (r *Reader) Route(ctx context.Context, topic string) (Route, error) {
-	body, err := askNameServers[struct {
+	body, err := askCluster[struct {
 		BrokerDatas []brokerData `json:"brokerDatas"`
 		QueueDatas  []struct {
 			BrokerName string `json:"brokerName"`
 			TopicConfig
 		} `json:"queueDatas"`
-	}](ctx, r, r.config.NameServers, request{
+	}](ctx, r, request{
 		code: wire.Route, fields: wire.Fields{wire.Text("topic", r.names.wrap(topic))}, action: "find topic", subject: topic,
 	})
 	route := Route{Topic: topic}
@@ -131,28 +131,36 @@ func (r *Reader) Route(ctx context.Context, topic string) (Route, error) {
 	return route, err
 }
 
-// Brokers lists the registered brokers by name, as the first name server to answer knows them.
-func (r *Reader) Brokers(ctx context.Context) ([]Broker, error) {
-	return r.BrokersAt(ctx, r.config.NameServers...)
+type brokerTable struct {
+	Table map[string]brokerData `json:"brokerAddrTable"`
 }
 
-// BrokersAt is Brokers for some of the cluster's name servers.
-func (r *Reader) BrokersAt(ctx context.Context, nameServers ...string) ([]Broker, error) {
-	body, err := askNameServers[struct {
-		Table map[string]brokerData `json:"brokerAddrTable"`
-	}](ctx, r, nameServers, request{code: wire.ClusterInfo, action: "list the brokers"})
-	var brokers []Broker
-	for _, name := range slices.Sorted(maps.Keys(body.Table)) {
-		brokers = append(brokers, body.Table[name].broker())
+func brokerTableRequest() request { return request{code: wire.ClusterInfo, action: "list the brokers"} }
+
+func (t brokerTable) brokers() (brokers []Broker) {
+	for _, name := range slices.Sorted(maps.Keys(t.Table)) {
+		brokers = append(brokers, t.Table[name].broker())
 	}
-	return brokers, err
+	return brokers
+}
+
+// Brokers lists the registered brokers by name, as the first name server to answer knows them.
+func (r *Reader) Brokers(ctx context.Context) ([]Broker, error) {
+	table, err := askCluster[brokerTable](ctx, r, brokerTableRequest())
+	return table.brokers(), err
+}
+
+// BrokersAt is Brokers as one of the cluster's name servers knows them.
+func (r *Reader) BrokersAt(ctx context.Context, nameServer string) ([]Broker, error) {
+	table, err := askNameServers[brokerTable](ctx, r, []string{nameServer}, brokerTableRequest())
+	return table.brokers(), err
 }
 
 // TopicNames lists the topics that the name servers know, sorted.
 func (r *Reader) TopicNames(ctx context.Context) ([]string, error) {
-	body, err := askNameServers[struct {
+	body, err := askCluster[struct {
 		Topics []string `json:"topicList"`
-	}](ctx, r, r.config.NameServers, request{code: wire.TopicList, action: "list the topics"})
+	}](ctx, r, request{code: wire.TopicList, action: "list the topics"})
 	var topics []string
 	for _, name := range body.Topics {
 		if topic, inside := r.names.unwrap(name); inside {
@@ -162,6 +170,8 @@ func (r *Reader) TopicNames(ctx context.Context) ([]string, error) {
 	slices.Sort(topics)
 	return topics, err
 }
+
+func nameServerLabel(addresses []string) string { return "name server " + strings.Join(addresses, ";") }
 
 // askNameServers returns the first good answer. It stays with the server that gave it, so that
 // servers that briefly disagree do not make routes flap.
@@ -203,13 +213,15 @@ func askNameServers[T any](ctx context.Context, r *Reader, addresses []string, q
 			answered++
 			if a.err == nil && a.reply.Code == wire.OK {
 				if a.err = wire.Unmarshal(a.reply.Body, &body); a.err == nil {
-					r.preferred.Store(int32(a.index))
+					if len(addresses) > 1 {
+						r.preferred.Store(int32(a.index))
+					}
 					return body, nil
 				}
 				a.reply = nil
 			}
 			if giveUp == nil {
-				failure = r.failure("name server "+strings.Join(addresses, ";"), q, a.reply, a.err)
+				failure = r.failure(nameServerLabel(addresses), q, a.reply, a.err)
 				if errors.Is(failure, ErrNoTopic) {
 					giveUp = time.After(secondOpinionWait)
 				}

@@ -43,8 +43,8 @@ func Read(ctx context.Context, model *lint.Model, clusters []config.Cluster, opt
 		if err != nil {
 			return err
 		}
-		defer reader.Close()
 		visits[i] = &visit{Options: options, reader: reader, Cluster: &lint.Cluster{Config: settings, Narrowed: len(options.Groups) > 0}}
+		defer func() { visits[i].reader.Close() }()
 	}
 	var reading sync.WaitGroup
 	for _, v := range visits {
@@ -91,13 +91,25 @@ func (v *visit) identify(ctx context.Context) (err error) {
 	case err != nil:
 		return cmp.Or(errors.Unwrap(err), err)
 	case v.Survey.Disagreement() != "":
-		v.Notes = []string{"Only the brokers that " + v.Survey.Answers[0].NameServer + " knows were read."}
-		return nil
+		return v.keepTo(v.Survey.Answers[0].NameServer)
 	case len(v.Survey.Brokers) == 0:
 		return errors.New("no broker is registered with the name servers; check that the brokers are running")
 	}
 	v.Notes, err = v.Survey.Check(v.Config.ExpectBrokers)
 	return err
+}
+
+// keepTo makes the rest of the visit go by one name server.
+func (v *visit) keepTo(nameServer string) error {
+	settings := v.Config
+	settings.NameServers = []string{nameServer}
+	reader, err := cluster.NewReader(settings)
+	if err != nil {
+		return err
+	}
+	v.reader.Close()
+	v.reader, v.Notes = reader, []string{"Only the brokers that " + nameServer + " knows were read."}
+	return nil
 }
 
 func (v *visit) readBrokers(ctx context.Context) {
