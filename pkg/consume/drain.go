@@ -45,19 +45,22 @@ func (c *instance) awaitDrained(ctx context.Context, routes []cluster.Route) err
 
 	lastLeft, lastProgress := int64(-1), c.created
 	for cluster.Sleep(ctx, drainPoll) == nil {
-		left, done := c.remaining(goal)
+		trouble, troubled := c.troubles.oldest()
+		if !troubled {
+			trouble, troubled = c.scheduler.unreachableTarget()
+		}
+		left, done := c.remaining(goal, troubled)
 		if done {
 			return nil
+		}
+		if !troubled {
+			continue
 		}
 		if left < lastLeft {
 			lastProgress = time.Now()
 		}
 		lastLeft = left
-		trouble, troubled := c.troubles.oldest()
-		if !troubled {
-			trouble, troubled = c.scheduler.unreachableTarget()
-		}
-		if troubled && min(time.Since(trouble.since), time.Since(lastProgress)) >= c.options.GiveUpAfter {
+		if min(time.Since(trouble.since), time.Since(lastProgress)) >= c.options.GiveUpAfter {
 			return fmt.Errorf("%w: %w", ErrNotDrained, trouble.err)
 		}
 	}
@@ -115,8 +118,9 @@ func (c *instance) learnEnds(ctx context.Context, goal *drainGoal, topic string,
 	}
 }
 
-// remaining counts what this member's queues still have to go, and reports whether all are there.
-func (c *instance) remaining(goal *drainGoal) (left int64, done bool) {
+// remaining reports whether all of this member's queues are there. It is asked often, so it counts
+// what they still have to go only if told to, and else stops at the first that is not.
+func (c *instance) remaining(goal *drainGoal, count bool) (left int64, done bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	goal.mu.Lock()
@@ -134,7 +138,9 @@ func (c *instance) remaining(goal *drainGoal) (left int64, done bool) {
 				end = min(end, now) // A broker that has lost messages will never get to the old end.
 			}
 		}
-		left += max(end-position, 0)
+		if left += max(end-position, 0); left > 0 && !count {
+			break
+		}
 	}
 	return left, done && left == 0
 }
