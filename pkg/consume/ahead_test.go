@@ -85,7 +85,9 @@ func (l *roughLine) play() {
 	var members []*run
 	join := func() {
 		members = append(members, start(l.T, consume.Options{}, l.consumer))
-		testbed.Eventually(l, "the first member's share", func() bool { return members[0].Status()[0].Queues == roughQueues/len(members) })
+		for _, member := range members {
+			testbed.Eventually(l, "a member's share", func() bool { return member.Status()[0].Queues == roughQueues/len(members) })
+		}
 	}
 	join()
 	l.expect("the start", l.interruptBacklog(func() {}), false)

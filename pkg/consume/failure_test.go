@@ -184,7 +184,7 @@ func TestStoppingWaitsForHandlersUntilTheDeadline(t *testing.T) {
 			}
 			r.mustStop(t)
 			equal(t, "committed", c.Committed(t, consumer.Group, topic), want)
-			equal(t, "members left", len(c.Members(t, consumer.Group)), 0)
+			awaitNoMembers(t, c, consumer.Group)
 		}
 	})
 }
@@ -225,7 +225,10 @@ func TestAFullBufferStopsOnlyItsOwnConsumer(t *testing.T) {
 		slow.Buffer = config.Buffer{Messages: 200}
 		r := start(t, consume.Options{}, slow, consumerOf(c, topic, free))
 		free.await(t, 3000)
-		testbed.Eventually(t, "the whole lag to show", func() bool { return r.Status()[0].Lag != nil && *r.Status()[0].Lag == 3000 })
+		testbed.Eventually(t, "the whole lag to show", func() bool {
+			lag := r.Status()[0].Lag
+			return lag != nil && *lag == 3000
+		})
 		if held := r.Status()[0].Buffered.Messages; held == 0 || held > 200+32 {
 			t.Errorf("the stuck consumer holds %d messages", held)
 		}

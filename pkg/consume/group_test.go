@@ -20,7 +20,9 @@ import (
 // awaitOneOwnerEach waits until the members themselves say that each queue has exactly one owner.
 func awaitOneOwnerEach(t *testing.T, c *testbed.Cluster, name, topic string, members int) {
 	t.Helper()
-	reader, err := cluster.NewReader(c.Config)
+	settings := c.Config
+	settings.Timeout = testbed.Patience / 4 // Giving up sooner would put a second question beside the first.
+	reader, err := cluster.NewReader(settings)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +57,8 @@ func TestAGroupSharedWithJavaCoversEveryQueueOnce(t *testing.T) {
 		}
 		java := c.Consume(t, testbed.MemberOptions{Client: c.Version, Group: consumer.Group, Topics: consumer.Topics, Circle: c.Is5()})
 		start(t, consume.Options{}, consumer).awaitQueues(t, 5)
-		start(t, consume.Options{}, consumer)
+		// A newcomer asks the Java member too, and two questions at once stall a 5.x client.
+		start(t, consume.Options{}, consumer).awaitLog(t, "queues assigned")
 		awaitOneOwnerEach(t, c, consumer.Group, topic, 3)
 
 		sent := testbed.Numbered(220, "支付")
@@ -118,7 +121,7 @@ func TestDrainingWaitsForTheOtherMembers(t *testing.T) {
 		draining := start(t, consume.Options{UntilDrained: true}, consumer)
 		awaitCommitted(t, c, consumer.Group, topic, 1)
 		other.awaitQueues(t, 1)
-		equal(t, "the state with a queue to go", draining.Status()[0].State, consume.Running)
+		testbed.Eventually(t, "it to be running with a queue to go", func() bool { return draining.Status()[0].State == consume.Running })
 		if err := other.SetSuspended(consume.Selector{}, false); err != nil {
 			t.Fatal(err)
 		}

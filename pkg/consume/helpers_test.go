@@ -179,6 +179,12 @@ func awaitCommitted(t *testing.T, c *testbed.Cluster, group, topic string, sum i
 	testbed.Eventually(t, "the commit", func() bool { return c.Committed(t, group, topic) == sum })
 }
 
+// awaitNoMembers allows for a slow broker, which a member does not wait for when it leaves.
+func awaitNoMembers(t *testing.T, c *testbed.Cluster, group string) {
+	t.Helper()
+	testbed.Eventually(t, "the members to have left", func() bool { return len(c.Members(t, group)) == 0 })
+}
+
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if got != want {

@@ -151,11 +151,12 @@ func TestAQueueIsNotReadWhileAnotherMemberHoldsItsLock(t *testing.T) {
 	first, second := &inbox{decide: blockOn("slow", release)}, &inbox{}
 	consumer := consumerOf(c, topic, first)
 	consumer.Order = config.OrderQueue
-	start(t, consume.Options{StopTimeout: testbed.Patience}, consumer)
+	holder := start(t, consume.Options{StopTimeout: testbed.Patience}, consumer)
 	testbed.Eventually(t, "both handlers to run", func() bool { return len(first.attemptsAt("slow")) == 2 })
 
 	consumer.Sink = consume.Handler(second.handle)
 	start(t, consume.Options{}, consumer).awaitLog(t, "mine=1")
+	holder.awaitLog(t, "mine=1")
 	time.Sleep(time.Second)
 	equal(t, "deliveries before the handover", len(second.messages()), 0)
 	close(release)

@@ -41,7 +41,7 @@ func TestClustersWithEqualNamesAreKeptApart(t *testing.T) {
 	for c, count := range counts {
 		equalLists(t, "bodies", slices.Sorted(slices.Values(bodies[c.Config.Name])), bodiesOf(testbed.Numbered(count, "")))
 		equal(t, "committed", c.Committed(t, group, topic), int64(count))
-		equal(t, "members left", len(c.Members(t, group)), 0)
+		awaitNoMembers(t, c, group)
 	}
 	for _, line := range r.log.Lines() {
 		if !strings.Contains(line, " cluster=v") || !strings.Contains(line, " consumer="+group) {

@@ -52,7 +52,9 @@ func testConsumingAccount(t *testing.T, c *testbed.Cluster) {
 	time.Sleep(5 * time.Millisecond)
 	consumer := consumerOf(c, topic, in)
 	consumer.Cluster, consumer.From = c.As(testbed.Consumer), config.Start{Time: time.Now()}
-	first, second := start(t, consume.Options{}, consumer), start(t, consume.Options{}, consumer)
+	first := start(t, consume.Options{}, consumer)
+	first.awaitQueues(t, 4) // A copy waits only briefly for the start to be committed, and these brokers are cold.
+	second := start(t, consume.Options{}, consumer)
 	first.awaitQueues(t, 2)
 	second.awaitQueues(t, 2)
 	c.Send(t, topic, named("a", "b", "c", "d")...)
@@ -66,7 +68,8 @@ func testFrozen(t *testing.T, c *testbed.Cluster) {
 	healthyTopic, in := healthy.Topic(t, 2), &inbox{}
 	frozen := consumerOf(c, c.Topic(t, 2), &inbox{})
 	frozen.Cluster.Name, frozen.Cluster.Timeout = "frozen", time.Hour
-	r := start(t, consume.Options{}, frozen, consumerOf(healthy, healthyTopic, in))
+	other := consumerOf(healthy, healthyTopic, in)
+	r := start(t, consume.Options{}, frozen, other)
 	r.awaitQueues(t, 4)
 	for _, server := range slices.Concat(c.NameServers, c.Brokers) {
 		server.Freeze(t)
@@ -75,6 +78,7 @@ func testFrozen(t *testing.T, c *testbed.Cluster) {
 	// With a timeout of an hour, anything that waited for the frozen cluster would hang the test.
 	healthy.Send(t, healthyTopic, testbed.Numbered(2000, "")...)
 	in.await(t, 2000)
+	awaitCommitted(t, healthy, other.Group, healthyTopic, 2000)
 	r.cancel()
 	if err := r.wait(t); err != nil {
 		t.Fatal(err)

@@ -15,6 +15,7 @@ import (
 )
 
 func identify(t *testing.T, own config.Cluster, others ...config.Cluster) (guard.Identity, error) {
+	own.Timeout = testbed.Patience
 	reader, err := cluster.NewReader(own)
 	if err != nil {
 		t.Fatal(err)

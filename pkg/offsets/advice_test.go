@@ -30,7 +30,7 @@ func TestAReplayNamesTheConsumersThatWouldDropIt(t *testing.T) {
 	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
 		o := newOperator(t, c, 5, 3)
 		configure := func(dedupe string) {
-			o.write("mqdual.yaml", "timezone: UTC\nclusters: {prod: {name-server: '"+c.NameServer()+"'}}\nconsumers:\n"+
+			o.write("mqdual.yaml", "timezone: UTC\nclusters: {prod: {name-server: '"+c.NameServer()+"', timeout: 1m}}\nconsumers:\n"+
 				"  pay: {cluster: prod, group: "+o.group+", topics: {"+o.topic+": '*'}, dedupe: "+dedupe+"}\n")
 		}
 		configure("false")

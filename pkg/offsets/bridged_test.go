@@ -21,7 +21,7 @@ func newCrossing(t *testing.T, c *testbed.Cluster, queuesHere, queuesThere int) 
 	x.out, x.in = c.Group(t), x.other.Group(t)
 	x.other.CreateTopic(t, x.topic, queuesThere)
 	x.other.CreateGroup(t, x.group)
-	x.configure("name-server: "+c.NameServer()+", timeout: 1m", "other: {name-server: "+x.other.NameServer()+", timeout: 1m}")
+	x.configure("name-server: "+c.NameServer(), "other: {name-server: "+x.other.NameServer()+", timeout: 1m}")
 	x.write("bridges.yaml", fmt.Sprintf(`clusters: {prod: {name-server: %q, timeout: 1m}, other: {name-server: %q, timeout: 1m}}
 consumers:
   out: {cluster: prod, group: %s, topics: {%[5]s: "*"}, from: earliest, order: queue, sink: {rocketmq: {cluster: other}}}

@@ -18,7 +18,7 @@ func TestOnlyTheNamedClusterIsReset(t *testing.T) {
 		twin.cluster.CreateTopic(t, o.topic, 2)
 		twin.cluster.CreateGroup(t, o.group)
 		twin.fill(10, 8, 8)
-		o.configure("name-server: "+c.NameServer(), "staging: {name-server: "+twin.cluster.NameServer()+"}")
+		o.configure("name-server: "+c.NameServer(), "staging: {name-server: "+twin.cluster.NameServer()+", timeout: 1m}")
 
 		o.run("-g", o.group, "-t", o.topic, "--to", "earliest", "--execute", "--confirm", "prod").want(4, "--cluster", "prod, staging")
 		o.preview("earliest", "--execute", "--confirm", "staging").want(4, `you confirmed "staging"`)
@@ -133,10 +133,12 @@ func TestAnUnreachableMasterIsRefusedAndTheHealthyOnesCanBeSelected(t *testing.T
 	o.execute("file:"+o.write("offsets.json", "{}")).want(4, "--broker")
 	both := o.execute("offset:7", "-o", "json").want(0).record().ID
 
+	o.configure("name-server: " + c.NameServer() + ", timeout: 5s")
 	c.Brokers[1].Freeze(t)
 	o.execute("earliest").want(4, "broker-b", "cannot be reached", "--broker")
 	o.execute("offset:6", "--broker", "broker-a").want(0, "on broker-b are left out")
 	c.Brokers[1].Thaw(t)
+	o.configure("name-server: " + c.NameServer())
 	o.wantOffsets(6, 7)
 
 	c.Brokers[0].Kill()

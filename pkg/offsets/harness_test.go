@@ -51,7 +51,11 @@ func (o *operator) fill(perQueue int, at ...int64) {
 const none = -1
 
 // configure writes the config: the settings of "prod", and lines for other clusters.
+// Unless the settings have a timeout, "prod" gets one that a starved broker can meet.
 func (o *operator) configure(prod string, others ...string) {
+	if !strings.Contains(prod, "timeout:") {
+		prod += ", timeout: 1m"
+	}
 	o.write("mqdual.yaml", "clusters:\n  prod: {"+prod+"}\n  "+strings.Join(others, "\n  ")+"\n")
 }
 
@@ -184,7 +188,7 @@ func (o *operator) throughRelay() *relay {
 	r.nameServer = o.cluster.Intercepted(o.T, func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
 		return (*r.intercept.Load())(request, forward)
 	})
-	o.configure("name-server: " + r.nameServer + ", timeout: 1m")
+	o.configure("name-server: " + r.nameServer)
 	return r
 }
 

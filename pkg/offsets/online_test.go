@@ -91,9 +91,7 @@ func caughtUp(t *testing.T, c *testbed.Cluster) (o *operator, lull string) {
 	o = newOperator(t, c, 4, 4, 4)
 	lull = strconv.FormatInt(pause().UnixMilli(), 10)
 	time.Sleep(4 * time.Second) // In a shorter lull, a 4.x broker's search may pick the message before it.
-	for id := range 2 {
-		c.SendTo(t, testbed.Queue(o.topic, id), testbed.Numbered(6, "A")...)
-	}
+	c.Send(t, o.topic, testbed.Numbered(12, "A")...)
 	o.fill(0, 10, 10)
 	return o, lull
 }
@@ -264,8 +262,11 @@ func deathInPause(t *testing.T, c *testbed.Cluster) {
 	o := newOperator(t, c, 10, 10, 10)
 	member := o.consume(testbed.MemberOptions{Client: testbed.GoClient})
 	o.throughRelay().on(wire.Reset, func(_ *wire.Frame, forward func() *wire.Frame) *wire.Frame {
-		defer member.Kill()
-		return forward()
+		reply := forward()
+		member.Kill()
+		// A member that is dead but still listed would be waited for through the whole watch.
+		testbed.Eventually(t, "the member's end", func() bool { return len(c.Members(t, o.group)) == 0 })
+		return reply
 	})
 	o.execute("earliest", "--online", "--timeout", "10s").want(5, "no member has taken the queue up")
 }
@@ -301,25 +302,26 @@ func rewindOwnMembers(t *testing.T, c *testbed.Cluster) {
 }
 
 // hide makes the broker leave a member out of its list, as it does for one behind a proxy.
-func hide(t *testing.T, c *testbed.Cluster) (*operator, *relay, *testbed.Member) {
-	o := newOperator(t, c, 10, 10, 10)
+func hide(t *testing.T, c *testbed.Cluster, at ...int64) (*operator, *relay, *testbed.Member) {
+	o := newOperator(t, c, 10, at...)
 	member, r := o.consume(testbed.MemberOptions{Client: testbed.GoClient}), o.throughRelay()
 	r.on(wire.Connections, func(*wire.Frame, func() *wire.Frame) *wire.Frame { return &wire.Frame{Code: wire.NotOnline} })
 	return o, r, member
 }
 
+// It has one queue: with more, a Go member can lose a target (see lostTarget), and nobody watches this one.
 func hiddenMemberReached(t *testing.T, c *testbed.Cluster) {
-	o, _, member := hide(t, c)
+	o, _, member := hide(t, c, 10)
 	// The member may take the reset, and commit its old offset, before the read-back.
 	if result := o.execute("offset:8"); result.code != 0 {
 		result.want(5, "behind a proxy")
 	}
-	member.Await(t, 4)
-	o.wantNext(receivedBy(member), 8, 8)
+	member.Await(t, 2)
+	o.wantNext(receivedBy(member), 8)
 }
 
 func hiddenMemberOverwrites(t *testing.T, c *testbed.Cluster) {
-	o, r, member := hide(t, c)
+	o, r, member := hide(t, c, 10, 10)
 	r.rewrite(wire.BrokerConfig, "useServerSideResetOffset=true", "useServerSideResetOffset=false")
 	o.wantNext(receivedBy(member), 10, 10)
 	testbed.Eventually(t, "its commits", func() bool { return c.Committed(t, o.group, o.topic) == 22 })

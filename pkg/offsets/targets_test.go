@@ -166,7 +166,7 @@ func TestTakingOverFromAnotherClusterGoesByTime(t *testing.T) {
 	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
 		old := otherOf(t, c)
 		o := newOperator(t, c, 0, none)
-		o.configure("name-server: "+c.NameServer(), "old: {name-server: "+old.NameServer()+"}")
+		o.configure("name-server: "+c.NameServer(), "old: {name-server: "+old.NameServer()+", timeout: 1m}")
 		old.CreateTopic(t, o.topic, 3) // The third queue stays empty.
 		old.CreateGroup(t, o.group)
 		for range 6 {
@@ -239,7 +239,7 @@ func TestANamespaceKeepsToItsOwnGroup(t *testing.T) {
 		c.CreateTopic(t, inside.topic, 1)
 		c.CreateGroup(t, inside.group)
 		inside.fill(10, 6)
-		bare.configure("name-server: "+c.NameServer()+", namespace: blue", "plain: {name-server: "+c.NameServer()+"}")
+		bare.configure("name-server: "+c.NameServer()+", namespace: blue", "plain: {name-server: "+c.NameServer()+", timeout: 1m}")
 		bare.execute("shift:-1").want(0, "namespace blue")
 		inside.wantOffsets(5)
 		bare.wantOffsets(8)

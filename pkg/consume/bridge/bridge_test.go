@@ -63,7 +63,8 @@ func start(t *testing.T, from, to end, tuning config.Tuning) *running {
 	consumer := consume.Consumer{Cluster: from.Config, Group: r.group, Topics: map[string]string{from.topic: "*"}, From: earliest, Tuning: tuning}
 	logger := slog.New(slog.NewTextHandler(r.log, nil))
 	target := to.Config
-	target.Timeout = cmp.Or(target.Timeout, testbed.Patience) // A timeout would make duplicates.
+	// A timeout would make duplicates, of copies or of dead letters.
+	target.Timeout, consumer.Cluster.Timeout = cmp.Or(target.Timeout, testbed.Patience), testbed.Patience
 	if err := bridge.Attach(&consumer, target, to.topic, logger); err != nil {
 		t.Fatal(err)
 	}
@@ -300,7 +301,9 @@ func TestAMissingTargetIsNotCreatedAndThePrintedCommandCuresIt(t *testing.T) {
 		}
 
 		// Nor does a send that gets as far as the broker create it.
-		writer, _ := cluster.NewWriter(to.Config)
+		settings := to.Config
+		settings.Timeout = testbed.Patience
+		writer, _ := cluster.NewWriter(settings)
 		defer writer.Close()
 		broker := cluster.Broker{Name: testbed.BrokerA, Master: to.Masters(t)[testbed.BrokerA]}
 		if _, err := writer.Send(t.Context(), broker, cluster.Queue{Topic: target.topic, BrokerName: broker.Name}, []cluster.Outgoing{{Body: []byte("x")}}); !errors.Is(err, cluster.ErrNoTopic) {
