@@ -114,8 +114,8 @@ func (l *roughLine) rewind() {
 func (l *roughLine) interruptBacklog(event func()) (fresh [roughQueues][]int64) {
 	defer l.open()
 	// A starved machine may see a backlog through with one pull at a time, and so needs another.
-	for round, caught := 0, false; !caught; round++ {
-		if round == 10 {
+	for round, caught, started := 0, false, time.Now(); !caught; round++ {
+		if round >= 10 && time.Since(started) > testbed.Patience {
 			l.Fatal("no queue ever had several pulls in flight")
 		}
 		l.locked(func() { l.gate, l.armed = make(chan struct{}), false })
@@ -239,8 +239,11 @@ func (l *roughLine) disturb(q *roughQueue, pull *wire.Frame, forward func() *wir
 	case fault < 4:
 		pull.Fields[slices.IndexFunc(pull.Fields, func(f wire.Field) bool { return f.Name == "maxMsgNums" })].Value = strconv.Itoa(count)
 	}
+	// A stream pulls ahead only while replies take less than twice their best time, so the line's
+	// own delay takes in the broker's, and is long beside what a busy machine adds.
+	due := time.After(time.Duration(40+jitter) * time.Millisecond)
 	reply := forward()
-	time.Sleep(time.Duration(15+jitter) * time.Millisecond)
+	<-due
 	var gate chan struct{}
 	if l.locked(func() { gate = l.gate }); gate != nil {
 		<-gate
