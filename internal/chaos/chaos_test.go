@@ -72,8 +72,8 @@ func TestTheCheckerCatchesAPlantedEarlyCommit(t *testing.T) {
 	t.Parallel()
 	v4, _ := testbed.Pair(t)
 	w := newWorld(t, v4)
+	w.allow(400, 0) // Before the start, so that no queue misses its turn.
 	w.start(50)
-	w.allow(400, 0)
 	queue := testbed.Queue(w.topic, 0)
 	testbed.Eventually(t, "the traffic", func() bool { return v4.MaxOffset(t, queue) == 100 })
 	v4.SetOffset(t, w.group(posting, v4), queue, 3)

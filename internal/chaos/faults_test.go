@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"os"
 	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mqdual/mqdual/internal/filelock"
 	"github.com/mqdual/mqdual/internal/testbed"
 )
 
@@ -129,5 +129,11 @@ func fillDisk(w *world, random *rand.Rand, during func()) {
 	limit(uint64(room))
 	during()
 	limit(unix.RLIM_INFINITY)
-	time.Sleep(100 * time.Millisecond) // For a failed write to be taken back.
+	// A copy holds the file's lock until it has taken back a write that failed.
+	if file, err := os.Open(w.file()); err == nil {
+		defer file.Close()
+		if err := filelock.Holding(file, func() error { return nil }); err != nil {
+			w.t.Error(err)
+		}
+	}
 }

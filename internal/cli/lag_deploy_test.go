@@ -2,7 +2,6 @@ package cli_test
 
 import (
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"os/exec"
@@ -41,16 +40,11 @@ func TestLagDashboardAndAlertsFindTheirSeriesInPrometheus(t *testing.T) {
 	exporter, _ := lagScraper(t, yaml, "--max-lag", "10")
 
 	// Prometheus does not tell which port it was given, so one is picked for it.
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	address, dir := listener.Addr().String(), t.TempDir()
+	address, dir := testbed.FreeAddress(t), t.TempDir()
 	settings := fmt.Sprintf("scrape_configs: [{job_name: lag, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", exporter)
 	if err := os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(settings), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	listener.Close()
 	prometheus := testbed.Spawn(t, prometheusTool(t, "prometheus",
 		"--config.file", filepath.Join(dir, "prometheus.yml"), "--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", address))
 	await := func(query, value string) {

@@ -233,11 +233,13 @@ func TestLagWaitsForRetriesAndOnlyForWhatWasStored(t *testing.T) {
 	broker.SetOffset("payments", "%RETRY%payments", 0, 2)
 	stored.expect(t, 0, "payments")
 
-	startLag(t, yaml, "--wait", "--timeout", "2s").expect(t, 1, "not drained after 2s: v4 has 40 messages left in payments")
 	startLag(t, yaml, "--wait", "--max-lag", "40").expect(t, 0)
 	startLag(t, yaml, "--wait", "--max-age", "1h").expect(t, 0)
 	c.CreateGroup(t, "never_ran")
-	startLag(t, yaml, "--wait", "-g", "never_ran", "--timeout", "2s").expect(t, 1, "its topics are unknown")
+	// Each must finish a whole look within its timeout, so that is long, and they wait side by side.
+	behind, unknown := startLag(t, yaml, "--wait", "--timeout", "5s"), startLag(t, yaml, "--wait", "-g", "never_ran", "--timeout", "5s")
+	behind.expect(t, 1, "not drained after 5s: v4 has 40 messages left in payments")
+	unknown.expect(t, 1, "its topics are unknown")
 }
 
 func TestLagKeepsHostileNamesAsText(t *testing.T) {

@@ -23,7 +23,7 @@ import (
 func liveFolder(t *testing.T, c *testbed.Cluster, files map[string]string) string {
 	t.Helper()
 	dir := t.TempDir()
-	all := map[string]string{filepath.Join(dir, "mqdual.yaml"): fmt.Sprintf("clusters:\n  orders: {name-server: %q, env: prod}\n", c.NameServer())}
+	all := map[string]string{filepath.Join(dir, "mqdual.yaml"): fmt.Sprintf("clusters:\n  orders: {name-server: %q, env: prod, timeout: 1m}\n", c.NameServer())}
 	for name, text := range files {
 		all[filepath.Join(dir, name)] = text
 	}

@@ -66,7 +66,10 @@ func (r *sinkRun) intercept(c *testbed.Cluster, intercept testbed.Interceptor) {
 
 func (r *sinkRun) start(args ...string) *testbed.Process {
 	r.Helper()
-	r.must(os.WriteFile(filepath.Join(r.dir, "mqdual.yaml"), []byte(r.yaml), 0o600))
+	// A run that is still starting must never find the file empty.
+	draft := filepath.Join(r.dir, "draft")
+	r.must(os.WriteFile(draft, []byte(r.yaml), 0o600))
+	r.must(os.Rename(draft, filepath.Join(r.dir, "mqdual.yaml")))
 	cmd := testbed.Command(r, append([]string{"run"}, args...)...)
 	cmd.Dir, cmd.Env = r.dir, append(cmd.Env, "MQDUAL_STATE="+r.dir)
 	return testbed.Spawn(r, cmd)
@@ -190,6 +193,9 @@ func TestEverySinkHasEveryMessageAfterRepeatedKills(t *testing.T) {
 		committed := func(i int) int { return int(r.clusters[i%2].Committed(t, groups[i], r.topic)) }
 		watched := len(groups) - 1 - kill
 		before, p := committed(watched), r.start()
+		for i, group := range groups {
+			awaitJoined(t, p, r.clusters[i%2], group)
+		}
 		p.Until(t, "a commit", func() bool { return committed(watched) > before })
 		p.Kill()
 		for i, group := range groups {
@@ -419,7 +425,8 @@ func TestSIGTERMFinishesWhatRunsAndTakesNothingNew(t *testing.T) {
 				return http.StatusOK
 			})
 			group := r.add(c, fmt.Sprintf("sink: {http: {url: %q, timeout: 1h}}, batch: 1, concurrency: 4, commit-interval: 20ms", address))
-			r.add(c, "sink: {file: {path: witness.jsonl}}") // Its stop shows that the signal has arrived.
+			// Its stop shows that the signal has arrived, but is logged only if it had begun.
+			witness := r.add(c, "sink: {file: {path: witness.jsonl}}, commit-interval: 20ms")
 			var left atomic.Bool
 			r.intercept(c, func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
 				if request.Code == wire.Unregister && request.Fields.Get("consumerGroup") == group {
@@ -429,7 +436,7 @@ func TestSIGTERMFinishesWhatRunsAndTakesNothingNew(t *testing.T) {
 			})
 			p := r.start("--stop-timeout", timeout)
 			p.Until(t, "5 to run and the others to be done", func() bool {
-				return running.Load() && len(accepted.Lines()) == 6 && c.Committed(t, group, r.topic) >= 5
+				return running.Load() && len(accepted.Lines()) == 6 && c.Committed(t, group, r.topic) >= 5 && c.Committed(t, witness, r.topic) > 0
 			})
 
 			p.Signal(t, syscall.SIGTERM)

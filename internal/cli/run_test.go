@@ -38,6 +38,15 @@ func backlogOnPair(t *testing.T, each int) (args []string, topic, group string, 
 	return []string{"run", "-n", v4.Flag(), "-n", v5.Flag(), "-g", group + "_{cluster}", "-t", topic, "--from", "earliest"}, topic, group, ids
 }
 
+// awaitJoined must come before a run is ended early. A broker that handles a heartbeat after its
+// connection has closed keeps that member, and its share of the queues, for over two minutes.
+func awaitJoined(t *testing.T, p *testbed.Process, c *testbed.Cluster, group string) {
+	t.Helper()
+	p.Until(t, "its place in "+group, func() bool {
+		return slices.ContainsFunc(c.Members(t, group), func(id string) bool { return strings.Contains(id, fmt.Sprintf("-%d-", p.Pid())) })
+	})
+}
+
 // runIntoPipe starts the binary with a standard output that the test reads at its own pace.
 func runIntoPipe(t *testing.T, args ...string) (*testbed.Process, *os.File) {
 	t.Helper()
@@ -103,13 +112,16 @@ func TestRunPrintsTheDocumentedJSON(t *testing.T) {
 
 func TestRunLosesNothingToKillAndRepeatsNothingAfterAStop(t *testing.T) {
 	t.Parallel()
+	v4, v5 := testbed.Pair(t)
 	for _, killed := range []bool{true, false} {
-		args, _, _, want := backlogOnPair(t, 3000)
+		args, _, group, want := backlogOnPair(t, 3000)
 		var got []string
 		for range 3 {
 			p, pipe := runIntoPipe(t, append(args, "--stop-timeout", "2m")...)
 			output := bufio.NewReader(pipe)
 			got = append(got, readPrintedIDs(t, output, 1200)...)
+			awaitJoined(t, p, v4, group+"_v4")
+			awaitJoined(t, p, v5, group+"_v5")
 			if killed {
 				p.Kill()
 			} else {

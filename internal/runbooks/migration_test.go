@@ -49,8 +49,7 @@ func TestMovingToANewClusterAndBackLosesNothing(t *testing.T) {
 	stopOld := traffic.flow(old)
 	onOld := billing(old)
 	p.createTopic(next, "PAYMENTS")
-	// On a starved machine, a send that timed out would be repeated, and show as a duplicate.
-	p.write("mqdual.yaml", strings.ReplaceAll(p.take("clusters:"), `:9876"}`, `:9876", timeout: 1m}`))
+	p.save("mqdual.yaml")
 	bridges := p.start("mqdual run")
 	bridges.Until(t, "four consumers", func() bool { return strings.Count(bridges.Stderr.String(), "queues assigned") >= 4 })
 	p.run("-g bridge_forward --wait")

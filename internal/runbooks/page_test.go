@@ -107,8 +107,12 @@ func (p *page) take(known string) string {
 	return step
 }
 
-// save writes the page's next YAML block to a file.
-func (p *page) save(name string) { p.write(name, p.take("clusters:")) }
+// save writes the page's next YAML block to a file, with a long timeout for each cluster: on a
+// starved machine, a send that timed out would be repeated, and show as a duplicate.
+func (p *page) save(name string) {
+	text := regexp.MustCompile(`(?m)^( +)name-server: .*`).ReplaceAllString(p.take("clusters:"), "${0}\n${1}timeout: 1m")
+	p.write(name, strings.ReplaceAll(text, `:9876"}`, `:9876", timeout: 1m}`))
+}
 
 func (p *page) spawn(line string) *testbed.Process {
 	command := exec.Command("sh", "-c", "exec "+p.real(line))

@@ -20,6 +20,8 @@ func TestMembersReportRetryAndCommit(t *testing.T) {
 			c.CreateTopic(t, "%RETRY%"+group, 1)
 			sent := c.Send(t, topic, testbed.Numbered(4, "A")...)
 			c.Send(t, topic, testbed.Numbered(2, "other")...)
+			// A broker can lose one of a group's first commits if they come at once, as they do at a stop.
+			c.SetOffset(t, group, testbed.Queue(topic, 0), 0)
 			member := c.Consume(t, testbed.MemberOptions{
 				Client: client, Group: group, Topics: map[string]string{topic: "A"}, Fail: true, Only: "3", MaxRetries: 1,
 			})
@@ -29,8 +31,9 @@ func TestMembersReportRetryAndCommit(t *testing.T) {
 					t.Errorf("%v is not in %v", want, received)
 				}
 			}
-			if retry := received[4]; retry.Body != "3" || retry.Attempt != 2 {
-				t.Errorf("the retry is %v", retry)
+			// The retry can overtake the first messages of the other queue.
+			if !slices.ContainsFunc(received, func(r testbed.Received) bool { return r.Body == "3" && r.Attempt == 2 }) {
+				t.Errorf("the retry is not in %v", received)
 			}
 			if code := member.Stop(t); code != 0 {
 				t.Errorf("stopping: %s", member)

@@ -55,6 +55,15 @@ func (s *Server) await() error {
 	})
 }
 
+// FreeAddress is a loopback address that nothing else is given until the test ends.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	port, hold, err := reservePorts()
+	must(t, err)
+	t.Cleanup(func() { hold.Close() })
+	return fmt.Sprintf("127.0.0.1:%d", port)
+}
+
 // reservePorts finds a port for a server, with those around it that a broker also binds. The
 // listener holds the block against other testbeds, also while the server is down. Blocks lie below
 // the ports that systems give to outgoing connections.

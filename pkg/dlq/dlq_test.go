@@ -365,18 +365,21 @@ func TestAWriteOnlyDeadLetterTopicIsExplainedAndNotCountedAsEmpty(t *testing.T) 
 	c, _ := testbed.Pair(t)
 	o := newOperator(t, c)
 	o.kill(o.topic, tagged("A")...)
-	perm := func(perm, code int) outcome {
-		c.CallAll(t, wire.Frame{Code: wire.CreateTopic, Fields: wire.Fields{
-			wire.Text("topic", "%DLQ%"+o.group), wire.Text("defaultTopic", "TBW102"), wire.Text("readQueueNums", "1"), wire.Text("writeQueueNums", "1"),
-			wire.Number("perm", perm), wire.Text("topicFilterType", "SINGLE_TAG"), wire.Text("order", "false"),
-		}})
-		var last outcome
-		testbed.Eventually(t, "the new perm", func() bool { last = o.run("list", "-o", "json"); return last.code == code })
+	// The broker obeys at once. Its name server comes later, and can miss one of two changes made at once.
+	listWithPerm := func(perm int, routed string) (last outcome) {
+		testbed.Eventually(t, "the new perm", func() bool {
+			c.CallAll(t, wire.Frame{Code: wire.CreateTopic, Fields: wire.Fields{
+				wire.Text("topic", "%DLQ%"+o.group), wire.Text("defaultTopic", "TBW102"), wire.Text("readQueueNums", "1"), wire.Text("writeQueueNums", "1"),
+				wire.Number("perm", perm), wire.Text("topicFilterType", "SINGLE_TAG"), wire.Text("order", "false"),
+			}})
+			last = o.run("list", "-o", "json")
+			return strings.Contains(last.stdout+last.stderr, routed)
+		})
 		return last
 	}
-	perm(2, 3).want(3, `"dead_letters": null`, "mqadmin updateTopicPerm", "-t %DLQ%"+o.group+" -p 6")
+	listWithPerm(2, "mqadmin updateTopicPerm").want(3, `"dead_letters": null`, "-t %DLQ%"+o.group+" -p 6")
 	o.redrive().want(3)
-	perm(6, 0).want(0, `"dead_letters": 1`)
+	listWithPerm(6, `"dead_letters": 1`).want(0)
 }
 
 func TestANamespacedGroupGetsItsOwnLetters(t *testing.T) {
