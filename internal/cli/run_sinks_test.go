@@ -182,19 +182,20 @@ func TestEverySinkHasEveryMessageAfterRepeatedKills(t *testing.T) {
 	groups := make([]string, len(settings))
 	for i, keys := range settings {
 		// The rate makes each kill fall in the middle of the work.
-		groups[i] = r.add(r.clusters[i%2], keys+", batch: 16, rate: 1500, commit-interval: 20ms")
+		groups[i] = r.add(r.clusters[i%2], keys+", batch: 16, rate: 750, commit-interval: 20ms")
 	}
 
 	messages, cutShort := testbed.Numbered(kills*perKill, ""), 0
 	for kill := range kills {
-		for _, c := range r.clusters {
-			c.Send(t, r.topic, messages[kill*perKill:][:perKill]...)
+		p := r.start()
+		for i, group := range groups {
+			awaitJoined(t, p, r.clusters[i%2], group)
 		}
 		committed := func(i int) int { return int(r.clusters[i%2].Committed(t, groups[i], r.topic)) }
 		watched := len(groups) - 1 - kill
-		before, p := committed(watched), r.start()
-		for i, group := range groups {
-			awaitJoined(t, p, r.clusters[i%2], group)
+		before := committed(watched)
+		for _, c := range r.clusters {
+			c.Send(t, r.topic, messages[kill*perKill:][:perKill]...)
 		}
 		p.Until(t, "a commit", func() bool { return committed(watched) > before })
 		p.Kill()
