@@ -122,8 +122,10 @@ func (l *roughLine) interruptBacklog(event func()) (fresh [roughQueues][]int64) 
 		for id := range fresh {
 			fresh[id] = append(fresh[id], l.store(id)...)
 		}
-		l.open()
-		l.locked(func() { l.armed = true })
+		l.locked(func() {
+			close(l.gate)
+			l.gate, l.armed = nil, true
+		})
 		testbed.Eventually(l, "several pulls in flight", func() bool {
 			done := l.committedAll()
 			l.locked(func() { caught, l.armed = l.gate != nil, l.armed && !done })
