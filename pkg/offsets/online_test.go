@@ -122,6 +122,7 @@ func TestOnline(t *testing.T) {
 		start("a member that starts after an offline reset begins there", c, startAfterReset)
 	}
 	start("a member that loses the target in its pause still replays", v5, lostTarget)
+	start("a failed listing does not pass for a member's pause", v4, failedListing)
 	start("a member behind a proxy is reached", v5, hiddenMemberReached)
 	start("a plain commit that such a member overwrites is not verified", v5, hiddenMemberOverwrites)
 }
@@ -223,17 +224,45 @@ func pullConsumer(t *testing.T, c *testbed.Cluster) {
 	o.wantNext(receivedBy(member), 10, 10)
 }
 
+// toldTo is the reply of a broker that says it has sent the members to these offsets.
+func toldTo(topic string, offsets ...int64) *wire.Frame {
+	told := wire.QueueMap[int64]{}
+	for id, offset := range offsets {
+		told[testbed.Queue(topic, id)] = offset
+	}
+	return &wire.Frame{Body: fmt.Appendf(nil, `{"offsetTable":%s}`, told.Dialect())}
+}
+
 func missedReset(t *testing.T, c *testbed.Cluster) {
 	o := newOperator(t, c, 10, 10, 10)
 	member := o.consume(testbed.MemberOptions{Client: testbed.GoClient})
 	stop := o.throughRelay().on(wire.Reset, func(*wire.Frame, func() *wire.Frame) *wire.Frame {
-		told := wire.QueueMap[int64]{testbed.Queue(o.topic, 0): 0, testbed.Queue(o.topic, 1): 0}
-		return &wire.Frame{Body: fmt.Appendf(nil, `{"offsetTable":%s}`, told.Dialect())}
+		return toldTo(o.topic, 0, 0)
 	})
 	o.execute("earliest", "--online", "--timeout", "10s").want(5, "broker-a:0", "broker-a:1", "not seen to move", "--online")
 	stop()
 	o.again("resume", "last", "--online").want(0)
 	o.wantNext(receivedBy(member), 0, 0)
+}
+
+// The member never hears of the skip, and gets to the first queue's target by consuming.
+func failedListing(t *testing.T, c *testbed.Cluster) {
+	o := newOperator(t, c, 10, 10, 3)
+	o.consume(testbed.MemberOptions{Client: testbed.GoClient, Block: true, Only: "3"})
+	var failNext atomic.Bool
+	r := o.throughRelay()
+	r.on(wire.Reset, func(*wire.Frame, func() *wire.Frame) *wire.Frame {
+		c.SendTo(t, testbed.Queue(o.topic, 0), testbed.Message{Body: "to be skipped"})
+		failNext.Store(true)
+		return toldTo(o.topic, 11, 10)
+	})
+	r.on(wire.Connections, func(_ *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+		if failNext.Swap(false) {
+			return &wire.Frame{Code: wire.SystemError}
+		}
+		return forward()
+	})
+	o.execute("latest", "--online", "--allow-skip", "--timeout", "45s").want(5, "NOT confirmed on 2 of 2")
 }
 
 func revertedOffset(t *testing.T, c *testbed.Cluster) {

@@ -68,8 +68,9 @@ func (t *tracker) arrived() bool {
 }
 
 // atRisk reports whether a forgetful member is in the pause in which it could lose the target.
-func (t *tracker) atRisk() bool {
-	return t.forgetful && !t.released && !t.moved && !t.last.at.IsZero() && !t.last.held
+// After an old sighting it may have gone on already.
+func (t *tracker) atRisk(now time.Time) bool {
+	return t.forgetful && !t.released && !t.moved && !t.last.held && now.Sub(t.last.at) < clientPause/2
 }
 
 // doubt says why the queue is not verified.

@@ -86,7 +86,7 @@ func (p *Plan) newTracker(move Move) *tracker {
 // With a reset pending, the broker gives out the target whatever was committed. The member then
 // pauses once more, but with no old offset left to go back to.
 func (p *Plan) repeatWrites(ctx context.Context, writer *cluster.Writer, trackers map[*Move]*tracker) {
-	moves := slices.DeleteFunc(slices.Collect(maps.Keys(trackers)), func(move *Move) bool { return !trackers[move].atRisk() })
+	moves := slices.DeleteFunc(slices.Collect(maps.Keys(trackers)), func(move *Move) bool { return !trackers[move].atRisk(time.Now()) })
 	_, _ = cluster.Each(moves, func(move *Move) (_ struct{}, _ error) {
 		// After a failure the queue is still at risk, and the next sighting tries again.
 		trackers[move].released = writer.ResetQueue(ctx, p.site.broker(move.Broker), p.Group, move.queue(), move.To) == nil
@@ -111,8 +111,11 @@ func (p *Plan) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (sile
 		}
 		return byMove, nil // One broker's failure leaves just its own queues unseen.
 	})
-	var now snapshot
-	now.online, _ = group.Look(ctx, reader, p.brokers, p.Group) // Any one broker lists the members.
+	online, err := group.Look(ctx, reader, p.brokers, p.Group)
+	if err != nil && len(online.Members) == 0 {
+		return false // Any one broker lists the members, but no list must not pass for an empty one.
+	}
+	now, asked := snapshot{online: online}, time.Now()
 	now.online.Ask(ctx, reader, memberPatience)
 	if ctx.Err() != nil {
 		return false
@@ -123,7 +126,7 @@ func (p *Plan) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (sile
 	})
 	for _, byMove := range committed {
 		for move, offset := range byMove {
-			s := sighting{at: time.Now(), committed: offset, regrouped: regrouped}
+			s := sighting{at: asked, committed: offset, regrouped: regrouped}
 			if holder, state, held := now.holder(move.queue()); held && !state.Dropped {
 				s.held, s.offset, s.receipt = true, state.Offset, p.newReceipt(holder, *move)
 			} else if !held && silence {
