@@ -8,6 +8,9 @@ const (
 	// queueingAllowance is how much longer than twice the best round trip a reply may take before
 	// it counts as having waited behind our own pulls.
 	queueingAllowance = time.Millisecond
+	// bestTripLife is how long the best round trip stands while no reply comes near it. By then the
+	// window has shrunk, so the delay is the line's: it has grown longer, as after a change of route.
+	bestTripLife = 5 * time.Second
 )
 
 // pace learns from a queue's replies how to pull ahead.
@@ -22,6 +25,8 @@ type pace struct {
 	// expected is the memory that one reply will take.
 	expected Load
 	bestTrip time.Duration
+	// lastPrompt is when a reply last came without having waited.
+	lastPrompt time.Time
 }
 
 // newPace expects a broker's stock limits.
@@ -29,14 +34,15 @@ func newPace() pace {
 	return pace{window: 1, growth: 3, expected: Load{Messages: 32, Bytes: 256 << 10}}
 }
 
-func (p *pace) observeTrip(trip time.Duration) {
-	if p.bestTrip == 0 || trip < p.bestTrip {
+func (p *pace) observeTrip(sent, ended time.Time) {
+	trip := ended.Sub(sent)
+	if trip < p.bestTrip || ended.Sub(p.lastPrompt) > bestTripLife {
 		p.bestTrip = trip
 	}
 	if trip > 2*p.bestTrip+queueingAllowance {
 		p.window, p.growth = max(p.window-1, 1), 1
 	} else {
-		p.window = min(p.window+p.growth, maxWindow)
+		p.window, p.lastPrompt = min(p.window+p.growth, maxWindow), ended
 	}
 }
 

@@ -239,7 +239,7 @@ func (s *Stream) learn(p *pendingPull, reply pullReply) {
 		s.end = reply.held.Max
 	}
 	if !p.longPoll {
-		s.pace.observeTrip(p.call.Ended.Sub(p.call.Sent))
+		s.pace.observeTrip(p.call.Sent, p.call.Ended)
 	}
 	if reply.next > p.start && reply.next < reply.held.Max && p.count == s.pullCount() && !s.probing() {
 		s.pace.observeSpan(reply.next - p.start)

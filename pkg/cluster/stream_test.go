@@ -54,8 +54,11 @@ func (b streamBed) store(count int, tag func(offset int) string, body string) {
 // watchPulls makes the broker distant, and counts the most pulls that were in flight at once.
 func (b streamBed) watchPulls(answer sim.Hook) *atomic.Int64 {
 	var inFlight, most atomic.Int64
+	var mu sync.Mutex
 	b.sim.SetHook(sim.On(wire.Pull, func(request *wire.Frame, serve func() *wire.Frame) *wire.Frame {
+		mu.Lock()
 		most.Store(max(most.Load(), inFlight.Add(1)))
+		mu.Unlock()
 		defer inFlight.Add(-1)
 		time.Sleep(100 * time.Millisecond)
 		return answer(request, serve)
