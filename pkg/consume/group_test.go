@@ -56,7 +56,7 @@ func TestAGroupSharedWithJavaCoversEveryQueueOnce(t *testing.T) {
 			consumer.Allocator = config.Circle
 		}
 		java := c.Consume(t, testbed.MemberOptions{Client: c.Version, Group: consumer.Group, Topics: consumer.Topics, Circle: c.Is5()})
-		start(t, consume.Options{}, consumer).awaitQueues(t, 5)
+		start(t, consume.Options{}, consumer).awaitLog(t, "of=11 members=2")
 		// A newcomer asks the Java member too, and two questions at once stall a 5.x client.
 		start(t, consume.Options{}, consumer).awaitLog(t, "queues assigned")
 		awaitOneOwnerEach(t, c, consumer.Group, topic, 3)

@@ -23,6 +23,8 @@ type link struct {
 	broker cluster.Broker
 	stop   context.CancelFunc
 	joined atomic.Bool
+	// ended is closed once it has stopped, and no heartbeat is under way.
+	ended chan struct{}
 }
 
 // updateLinks keeps a heartbeat going to exactly the masters of the current routes, and returns
@@ -40,7 +42,7 @@ func (c *instance) updateLinks(background context.Context, loops *sync.WaitGroup
 	for _, broker := range masters {
 		if l := c.links[broker.Master]; l == nil {
 			ctx, stop := context.WithCancel(background)
-			l = &link{broker: broker, stop: stop}
+			l = &link{broker: broker, stop: stop, ended: make(chan struct{})}
 			c.links[broker.Master] = l
 			loops.Go(func() { c.keepJoined(ctx, l) })
 		} else if l.joined.Load() {
@@ -51,10 +53,16 @@ func (c *instance) updateLinks(background context.Context, loops *sync.WaitGroup
 }
 
 func (c *instance) keepJoined(ctx context.Context, l *link) {
+	defer close(l.ended)
 	tries := c.troubles.attempts("joining on " + l.broker.Name)
 	defer tries.stop()
+	// A stop awaits a heartbeat that is under way. A broker that takes one after the goodbye, or
+	// after the connection has closed, lists the member for two minutes, and nobody reads its queues.
+	beating, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	context.AfterFunc(ctx, func() { time.AfterFunc(leaveTimeout, giveUp) })
 	for ctx.Err() == nil {
-		left, err := c.member.Join(ctx, l.broker)
+		left, err := c.member.Join(beating, l.broker)
 		if err != nil {
 			l.joined.Store(ctx.Err() != nil && l.joined.Load())
 			c.markBegun()
@@ -80,9 +88,11 @@ func (c *instance) leave() {
 	var leaving sync.WaitGroup
 	c.mu.Lock()
 	for _, l := range c.links {
-		if l.joined.Load() {
-			leaving.Go(func() { _ = c.member.Leave(ctx, l.broker) }) // See leaveTimeout.
-		}
+		leaving.Go(func() {
+			if <-l.ended; l.joined.Load() {
+				_ = c.member.Leave(ctx, l.broker) // See leaveTimeout.
+			}
+		})
 	}
 	c.mu.Unlock()
 	leaving.Wait()
