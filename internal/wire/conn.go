@@ -35,6 +35,7 @@ type Conn struct {
 	mu       sync.Mutex
 	outgoing []byte
 	pending  map[int32]*Call
+	bulk     bulkLine
 	opaque   int32
 	received uint64
 	err      error
@@ -49,6 +50,8 @@ type Call struct {
 	Sent, Ended time.Time
 
 	timer *time.Timer
+	// bulkSent is when a bulk request's turn came.
+	bulkSent time.Time
 }
 
 func (call *Call) end(reply *Frame, err error) {
@@ -84,9 +87,18 @@ func NewConn(socket net.Conn, credentials Credentials, handler Handler) *Conn {
 // on the socket meanwhile, the peer counts as dead and the connection closes.
 func (c *Conn) Start(request Frame, timeout time.Duration) *Call {
 	c.credentials.sign(&request)
-	call := &Call{Done: make(chan struct{}), Sent: time.Now()}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	call := c.register(&request, timeout)
+	if c.err == nil {
+		c.enqueue(&request)
+	}
+	return call
+}
+
+// register numbers a request and starts its timeout. On a connection that has ended, so has the call.
+func (c *Conn) register(request *Frame, timeout time.Duration) *Call {
+	call := &Call{Done: make(chan struct{}), Sent: time.Now()}
 	if c.err != nil {
 		call.end(nil, c.err)
 		return call
@@ -96,7 +108,16 @@ func (c *Conn) Start(request Frame, timeout time.Duration) *Call {
 	request.Opaque = opaque
 	c.pending[opaque] = call
 	call.timer = time.AfterFunc(timeout, func() { c.expire(opaque, received, timeout) })
-	c.enqueue(&request)
+	return call
+}
+
+// takeCall returns the call that is pending under a number, if any, for the caller to end.
+func (c *Conn) takeCall(opaque int32) *Call {
+	call := c.pending[opaque]
+	if call != nil {
+		delete(c.pending, opaque)
+		c.endBulk(call)
+	}
 	return call
 }
 
@@ -132,8 +153,7 @@ func (c *Conn) enqueue(frame *Frame) {
 func (c *Conn) expire(opaque int32, receivedBefore uint64, timeout time.Duration) {
 	err := fmt.Errorf("%w within %s", ErrTimeout, timeout)
 	c.mu.Lock()
-	call, silent := c.pending[opaque], c.received == receivedBefore
-	delete(c.pending, opaque)
+	call, silent := c.takeCall(opaque), c.received == receivedBefore
 	c.mu.Unlock()
 	if call == nil {
 		return
@@ -204,8 +224,7 @@ func (c *Conn) readLoop() {
 		c.mu.Lock()
 		c.received++
 		if frame.Reply {
-			call = c.pending[frame.Opaque]
-			delete(c.pending, frame.Opaque)
+			call = c.takeCall(frame.Opaque)
 		}
 		c.mu.Unlock()
 		if call != nil {

@@ -70,11 +70,11 @@ func (r *Reader) startPull(ctx context.Context, broker Broker, p pull) (*wire.Ca
 	if err != nil {
 		return nil, r.pullFailure(broker, p, nil, err)
 	}
-	timeout := r.config.Timeout
+	frame := r.pullRequest(p).frame()
 	if p.longPoll {
-		timeout += longPollHold + holdCheck
+		return conn.Start(frame, r.config.Timeout+longPollHold+holdCheck), nil
 	}
-	return conn.Start(r.pullRequest(p).frame(), timeout), nil
+	return conn.StartBulk(frame, r.config.Timeout), nil
 }
 
 // finishPull waits for the reply to a pull.

@@ -1,0 +1,57 @@
+package wire
+
+import "time"
+
+const (
+	// leastBulk bulk requests keep a nearby server busy, and each bulkStep of round trip takes one
+	// more. Further ones would wait there ahead of other clients', and their replies here in memory.
+	leastBulk = 24
+	bulkStep  = time.Millisecond / 16
+	// bestTripLife lets the limit follow a line, or a server's disk, that has become slower.
+	bestTripLife = 10 * time.Second
+)
+
+// bulkLine is a connection's bulk requests. The connection's lock guards it.
+type bulkLine struct {
+	waiting  []Frame
+	out      int
+	bestTrip time.Duration
+	bestAt   time.Time
+}
+
+// StartBulk is Start for a request that is answered at once, with much. Only enough of those to
+// fill the line are sent at a time, and the rest wait their turn, which counts towards the timeout.
+func (c *Conn) StartBulk(request Frame, timeout time.Duration) *Call {
+	c.credentials.sign(&request)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	call := c.register(&request, timeout)
+	if c.err == nil {
+		c.bulk.waiting = append(c.bulk.waiting, request)
+		c.sendBulk(call.Sent)
+	}
+	return call
+}
+
+func (c *Conn) sendBulk(now time.Time) {
+	for b := &c.bulk; len(b.waiting) > 0 && b.out < leastBulk+int(b.bestTrip/bulkStep); b.waiting = b.waiting[1:] {
+		if call := c.pending[b.waiting[0].Opaque]; call != nil { // Else it has timed out.
+			call.bulkSent = now
+			b.out++
+			c.enqueue(&b.waiting[0])
+		}
+	}
+}
+
+// endBulk passes on the turn of a call that was answered or has timed out, if it had one.
+func (c *Conn) endBulk(call *Call) {
+	if call.bulkSent.IsZero() {
+		return
+	}
+	b, now := &c.bulk, time.Now()
+	if trip := now.Sub(call.bulkSent); trip < b.bestTrip || now.Sub(b.bestAt) > bestTripLife {
+		b.bestTrip, b.bestAt = trip, now
+	}
+	b.out--
+	c.sendBulk(now)
+}
