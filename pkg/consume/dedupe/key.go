@@ -59,7 +59,7 @@ func newKeyFunc(settings config.Dedupe) keyFunc {
 // retryKeys are the two further keys of a retried copy, or nil for any other message. On 4.9 the
 // retries of one Java 5 batch share an id, and so may share its key while they are distinct. Their
 // origins differ, in all but the broker. The first key says that a retry from that broker has been
-// accepted under the shared key, and the second that this very message has.
+// accepted or dropped under the shared key, and the second that this very message has.
 func retryKeys(shared Digest, m *message.Message) []Digest {
 	origin := m.Properties.Get(message.PropertyOriginID)
 	if origin == "" {

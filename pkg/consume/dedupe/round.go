@@ -84,7 +84,7 @@ func (r *round) claim(ctx context.Context) error {
 	return nil
 }
 
-// isRepeat judges by the marks of an item's keys.
+// isRepeat judges by the marks of an item's keys: its one key, or a retry's three.
 func isRepeat(marked []bool) bool {
 	if len(marked) == 1 {
 		return marked[0]
