@@ -1,22 +1,27 @@
 package wire
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
 	// leastBulk bulk requests keep a nearby server busy, and each bulkStep of round trip takes one
 	// more. Further ones would wait there ahead of other clients', and their replies here in memory.
 	leastBulk = 24
 	bulkStep  = time.Millisecond / 16
-	// bestTripLife lets the limit follow a line, or a server's disk, that has become slower.
+	// bestTripLife lets the limit follow a line, or a server's disk, that has become slower. The round
+	// trip is then measured anew with leastBulk out, or our own queue at the server would count as line.
 	bestTripLife = 10 * time.Second
 )
 
 // bulkLine is a connection's bulk requests. The connection's lock guards it.
 type bulkLine struct {
-	waiting  []Frame
-	out      int
+	waiting []Frame
+	out     int
+	// bestTrip is that of the requests sent from since on, or 0 before their first reply.
 	bestTrip time.Duration
-	bestAt   time.Time
+	since    time.Time
 }
 
 // StartBulk is Start for a request that is answered at once, with much. Only enough of those to
@@ -34,7 +39,11 @@ func (c *Conn) StartBulk(request Frame, timeout time.Duration) *Call {
 }
 
 func (c *Conn) sendBulk(now time.Time) {
-	for b := &c.bulk; len(b.waiting) > 0 && b.out < leastBulk+int(b.bestTrip/bulkStep); b.waiting = b.waiting[1:] {
+	b := &c.bulk
+	if now.Sub(b.since) > bestTripLife {
+		b.bestTrip, b.since = 0, now
+	}
+	for ; len(b.waiting) > 0 && b.out < leastBulk+int(b.bestTrip/bulkStep); b.waiting = b.waiting[1:] {
 		if call := c.pending[b.waiting[0].Opaque]; call != nil { // Else it has timed out.
 			call.bulkSent = now
 			b.out++
@@ -44,13 +53,13 @@ func (c *Conn) sendBulk(now time.Time) {
 }
 
 // endBulk passes on the turn of a call that was answered or has timed out, if it had one.
-func (c *Conn) endBulk(call *Call) {
+func (c *Conn) endBulk(call *Call, answered bool) {
 	if call.bulkSent.IsZero() {
 		return
 	}
 	b, now := &c.bulk, time.Now()
-	if trip := now.Sub(call.bulkSent); trip < b.bestTrip || now.Sub(b.bestAt) > bestTripLife {
-		b.bestTrip, b.bestAt = trip, now
+	if trip := now.Sub(call.bulkSent); answered && !call.bulkSent.Before(b.since) {
+		b.bestTrip = min(cmp.Or(b.bestTrip, trip), trip)
 	}
 	b.out--
 	c.sendBulk(now)

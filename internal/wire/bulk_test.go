@@ -44,9 +44,6 @@ func TestBulkRequestsFillTheLineAndNoMore(t *testing.T) {
 			calls := make([]*wire.Call, 1000)
 			for i := range calls {
 				calls[i] = client.StartBulk(wire.Frame{Body: []byte(strconv.Itoa(i))}, patience)
-				if i == 0 {
-					<-calls[0].Done // Its round trip is the first of this line.
-				}
 			}
 			for i, call := range calls {
 				if reply, err := call.Wait(t.Context()); err != nil || string(reply.Body) != strconv.Itoa(i) {
@@ -57,6 +54,31 @@ func TestBulkRequestsFillTheLineAndNoMore(t *testing.T) {
 				t.Errorf("at %s, the server had %d requests at once, want %d", line.roundTrip, server.most, line.most)
 			}
 		}
+	})
+}
+
+func TestABusyServerDoesNotPassForAnEverLongerLine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const each = 2 * time.Millisecond
+		var waiting atomic.Int64
+		worker := make(chan struct{}, 1)
+		client, _ := pipe(t, wire.Credentials{}, nil, func(conn *wire.Conn, request *wire.Frame) *wire.Frame {
+			waiting.Add(1)
+			worker <- struct{}{}
+			time.Sleep(each)
+			waiting.Add(-1)
+			<-worker
+			return echo(conn, request)
+		})
+		for range 30_000 {
+			client.StartBulk(wire.Frame{}, time.Hour)
+		}
+		time.Sleep(55 * time.Second)
+		// A round trip with 24 out takes 48 ms.
+		if got := waiting.Load(); got < 24 || got > 24+48*16 {
+			t.Errorf("the server has %d requests at once", got)
+		}
+		time.Sleep(time.Minute)
 	})
 }
 

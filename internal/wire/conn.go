@@ -112,11 +112,11 @@ func (c *Conn) register(request *Frame, timeout time.Duration) *Call {
 }
 
 // takeCall returns the call that is pending under a number, if any, for the caller to end.
-func (c *Conn) takeCall(opaque int32) *Call {
+func (c *Conn) takeCall(opaque int32, answered bool) *Call {
 	call := c.pending[opaque]
 	if call != nil {
 		delete(c.pending, opaque)
-		c.endBulk(call)
+		c.endBulk(call, answered)
 	}
 	return call
 }
@@ -153,7 +153,7 @@ func (c *Conn) enqueue(frame *Frame) {
 func (c *Conn) expire(opaque int32, receivedBefore uint64, timeout time.Duration) {
 	err := fmt.Errorf("%w within %s", ErrTimeout, timeout)
 	c.mu.Lock()
-	call, silent := c.takeCall(opaque), c.received == receivedBefore
+	call, silent := c.takeCall(opaque, false), c.received == receivedBefore
 	c.mu.Unlock()
 	if call == nil {
 		return
@@ -224,7 +224,7 @@ func (c *Conn) readLoop() {
 		c.mu.Lock()
 		c.received++
 		if frame.Reply {
-			call = c.takeCall(frame.Opaque)
+			call = c.takeCall(frame.Opaque, true)
 		}
 		c.mu.Unlock()
 		if call != nil {

@@ -28,8 +28,7 @@ type Reader struct {
 	pullGroup string
 	// preferred is the index of the name server that answered last.
 	preferred atomic.Int32
-	// unmixed is set once the name servers have been found to be one cluster's.
-	unmixed atomic.Bool
+	mix       mixCheck
 	// turns orders the requests that brokers relay to clients.
 	turns turns
 }
@@ -50,7 +49,10 @@ func newReader(cluster config.Cluster, pullGroup string, handler wire.Handler) (
 		AccessKey: string(cluster.AccessKey), SecretKey: string(cluster.SecretKey), SecurityToken: string(cluster.SecurityToken),
 	}
 	pool := wire.NewPool(wire.Options{Timeout: cluster.Timeout, TLS: tls, Credentials: credentials, Handler: handler})
-	return &Reader{config: cluster, names: namespace(cluster.Namespace), pool: pool, pullGroup: pullGroup}, nil
+	return &Reader{
+		config: cluster, names: namespace(cluster.Namespace), pool: pool, pullGroup: pullGroup,
+		mix: mixCheck{brokers: map[string][]string{}},
+	}, nil
 }
 
 // Config is the cluster's configuration, with the timeout filled in.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,6 +14,16 @@ import (
 	"github.com/mqdual/mqdual/pkg/config"
 )
 
+// readerOf has a timeout with which a call that waited for a silent server would hang the test.
+func readerOf(t *testing.T, nameServers []string) *cluster.Reader {
+	reader, err := cluster.NewReader(config.Cluster{Name: "listed", NameServers: nameServers, Timeout: time.Hour})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(reader.Close)
+	return reader
+}
+
 // askAll makes each kind of call to the name servers, on a reader of its own.
 func askAll(t *testing.T, topic string, nameServers ...string) (errs []error) {
 	for _, call := range []func(*cluster.Reader) error{
@@ -20,13 +31,7 @@ func askAll(t *testing.T, topic string, nameServers ...string) (errs []error) {
 		func(r *cluster.Reader) error { _, err := r.Brokers(t.Context()); return err },
 		func(r *cluster.Reader) error { _, err := r.TopicNames(t.Context()); return err },
 	} {
-		// With this timeout, a call that waited for a silent server would hang the test.
-		reader, err := cluster.NewReader(config.Cluster{Name: "listed", NameServers: nameServers, Timeout: time.Hour})
-		if err != nil {
-			t.Fatal(err)
-		}
-		errs = append(errs, call(reader))
-		reader.Close()
+		errs = append(errs, call(readerOf(t, nameServers)))
 	}
 	return errs
 }
@@ -44,6 +49,37 @@ func TestTwoClustersInOneListDoNotPassForOne(t *testing.T) {
 	}
 }
 
+func TestAMixedListFailsUntilItsNameServersAgree(t *testing.T) {
+	t.Parallel()
+	var second atomic.Pointer[string]
+	list := []string{nameServer(t, func() string { return brokerAt("mq1.example:10911") }), nameServer(t, func() string { return *second.Load() })}
+	var reader *cluster.Reader
+	ask := func(known string) error {
+		second.Store(&known)
+		_, err := reader.Brokers(t.Context())
+		return err
+	}
+	testbed.Eventually(t, "both name servers to answer in time", func() bool {
+		reader = readerOf(t, list)
+		return ask(brokerAt("mq2.example:10911")) != nil
+	})
+	if err := ask(""); !errors.Is(err, cluster.ErrMixed) {
+		t.Errorf("while one of the clusters restarts: %v", err)
+	}
+	testbed.Eventually(t, "the list to pass", func() bool { return ask(brokerAt("mq1.example:10911")) == nil })
+}
+
+// nameServer lists the brokers that it is told to.
+func nameServer(t *testing.T, brokers func() string) string {
+	return testbed.Serve(t, func(client net.Conn) {
+		wire.NewConn(client, wire.Credentials{}, func(*wire.Conn, *wire.Frame) *wire.Frame {
+			return &wire.Frame{Body: []byte(`{"brokerAddrTable":{` + brokers() + `}}`)}
+		})
+	})
+}
+
+func brokerAt(master string) string { return `"broker-a":{"brokerAddrs":{0:"` + master + `"}}` }
+
 func TestANameServerThatIsSilentOrNewIsNoOtherCluster(t *testing.T) {
 	t.Parallel()
 	_, c := testbed.Pair(t)
@@ -52,13 +88,7 @@ func TestANameServerThatIsSilentOrNewIsNoOtherCluster(t *testing.T) {
 		defer client.Close()
 		_, _ = io.Copy(io.Discard, client) // It ends when the reader hangs up.
 	})
-	knowing := func(brokers string) string {
-		return testbed.Serve(t, func(client net.Conn) {
-			wire.NewConn(client, wire.Credentials{}, func(*wire.Conn, *wire.Frame) *wire.Frame {
-				return &wire.Frame{Body: []byte(`{"brokerAddrTable":{` + brokers + `}}`)}
-			})
-		})
-	}
+	knowing := func(brokers string) string { return nameServer(t, func() string { return brokers }) }
 	failedOver := `"broker-a":{"brokerAddrs":{0:"mq2.example:10911",1:"` + c.Masters(t)[testbed.BrokerA] + `"}}`
 	for name, list := range map[string][]string{
 		"silent":           {silent, c.NameServer()},
