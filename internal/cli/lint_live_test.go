@@ -188,6 +188,9 @@ func TestLiveBlamesNobodyInARollingRestart(t *testing.T) {
 			}
 		}
 		for i, client := range []string{c.Version, testbed.GoClient} {
+			// The members must have settled before one stops. A rebalance sends a heartbeat, and a broker
+			// that takes one after the connection has closed lists the dead member for two minutes.
+			expectCleanDuring(func() {})
 			expectCleanDuring(func() { old[i].Stop(t) })
 			expectCleanDuring(func() { start(client) })
 		}
