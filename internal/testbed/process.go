@@ -15,8 +15,9 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It is long because test machines are often starved.
-const Patience = 2 * time.Minute
+// Patience bounds every wait. It is long because test machines are often starved, and a broker
+// lists a client that ended during a heartbeat for up to 130 s.
+const Patience = 150 * time.Second
 
 // Eventually waits until condition holds, and fails the test with what it waited for otherwise.
 func Eventually(t testing.TB, what string, condition func() bool) {
