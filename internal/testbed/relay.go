@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"bytes"
+	"io"
 	"net"
 	"strings"
 	"testing"
@@ -79,6 +80,15 @@ func (c *Cluster) Intercepted(t testing.TB, intercept Interceptor) string {
 		case <-front.Closed():
 		case <-back.Closed():
 		}
+	})
+}
+
+// Silent is the address of a server that takes connections and answers nothing.
+func Silent(t testing.TB) string {
+	t.Helper()
+	return Serve(t, func(client net.Conn) {
+		defer client.Close()
+		_, _ = io.Copy(io.Discard, client) // It ends when the client hangs up.
 	})
 }
 

@@ -2,7 +2,6 @@ package cluster_test
 
 import (
 	"errors"
-	"io"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -84,14 +83,10 @@ func TestANameServerThatIsSilentOrNewIsNoOtherCluster(t *testing.T) {
 	t.Parallel()
 	_, c := testbed.Pair(t)
 	topic := c.Topic(t, 1)
-	silent := testbed.Serve(t, func(client net.Conn) {
-		defer client.Close()
-		_, _ = io.Copy(io.Discard, client) // It ends when the reader hangs up.
-	})
 	knowing := func(brokers string) string { return nameServer(t, func() string { return brokers }) }
 	failedOver := `"broker-a":{"brokerAddrs":{0:"mq2.example:10911",1:"` + c.Masters(t)[testbed.BrokerA] + `"}}`
 	for name, list := range map[string][]string{
-		"silent":           {silent, c.NameServer()},
+		"silent":           {testbed.Silent(t), c.NameServer()},
 		"empty":            {c.NameServer(), knowing("")},
 		"after a failover": {c.NameServer(), knowing(failedOver)},
 	} {

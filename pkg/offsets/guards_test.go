@@ -50,8 +50,8 @@ func TestANameIsNoProofOfTheCluster(t *testing.T) {
 		o.execute("earliest").want(4, "are the same cluster")
 		o.wantOffsets(8)
 
-		o.configure(own+";"+silentServer(t)+", expect-brokers: ["+c.Masters(t)[testbed.BrokerA]+"]",
-			"down: {name-server: "+silentServer(t)+"}", "locked: {name-server: "+other.NameServer()+`, access-key: "${UNSET}", secret-key: "${UNSET}"}`)
+		o.configure(own+";"+testbed.Silent(t)+", expect-brokers: ["+c.Masters(t)[testbed.BrokerA]+"]",
+			"down: {name-server: "+testbed.Silent(t)+"}", "locked: {name-server: "+other.NameServer()+`, access-key: "${UNSET}", secret-key: "${UNSET}"}`)
 		o.execute("earliest").want(0, "Cluster down did not answer", "Name server 127.0.0.1")
 		o.wantOffsets(0)
 	})

@@ -3,8 +3,6 @@ package offsets_test
 import (
 	"bytes"
 	"encoding/json"
-	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -224,11 +222,4 @@ func (o *operator) writeCode() int {
 		return wire.Reset
 	}
 	return wire.UpdateOffset
-}
-
-func silentServer(t *testing.T) string {
-	return testbed.Serve(t, func(client net.Conn) {
-		defer client.Close()
-		_, _ = io.Copy(io.Discard, client) // It ends when mqdual hangs up.
-	})
 }

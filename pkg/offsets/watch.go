@@ -113,7 +113,7 @@ func (p *Plan) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (sile
 	})
 	online, err := group.Look(ctx, reader, p.brokers, p.Group)
 	if err != nil && len(online.Members) == 0 {
-		return false // Any one broker lists the members, but no list must not pass for an empty one.
+		return false // Any one broker lists the members. A failed listing must not pass for an empty one.
 	}
 	now, asked := snapshot{online: online}, time.Now()
 	now.online.Ask(ctx, reader, memberPatience)
