@@ -24,6 +24,12 @@ type Options struct {
 	Brokers int
 	// Slave gives broker-a a slave.
 	Slave bool
+	// Election makes broker-a a set of replicas that elect their master. It excludes Slave.
+	Election Election
+	// ActingMaster lets a 5.x slave act as master while its master is down.
+	ActingMaster bool
+	// RegistersWith limits the named brokers to some of the name servers, given by their index.
+	RegistersWith map[string][]int
 	// ACL turns on ACL 1.0 (4.x) or 2.0 (5.x) with the accounts Admin, Operator, Consumer and ReadOnly.
 	ACL bool
 	// AccountSuffix ends every account's keys, so that two clusters can have different ones.
@@ -33,6 +39,10 @@ type Options struct {
 	TLS bool
 	// Properties are added to every broker's configuration, and win over the testbed's own.
 	Properties map[string]string
+	// BrokerProperties win over Properties on the named brokers, their slaves included.
+	BrokerProperties map[string]map[string]string
+	// NameServerProperties are added to every name server's configuration.
+	NameServerProperties map[string]string
 	// JVM holds further flags for every server.
 	JVM []string
 	// Benchmark gives the brokers the full compiler, a larger heap and stock store files.
@@ -54,6 +64,8 @@ type launcher struct {
 	Options
 	cluster      *Cluster
 	dir, classes string
+	// electionPort is in a block of ports for DLedger's peers, or for the controller's.
+	electionPort int
 }
 
 func launch(options Options) (_ *Cluster, err error) {
@@ -83,6 +95,9 @@ func (l *launcher) startAll() error {
 	if err := l.secure(); err != nil {
 		return err
 	}
+	if err := l.reserveElectionPorts(); err != nil {
+		return err
+	}
 	for range max(l.NameServers, 1) {
 		if err := l.startNameServer(); err != nil {
 			return err
@@ -93,16 +108,19 @@ func (l *launcher) startAll() error {
 		return err
 	}
 	for i := range max(l.Brokers, 1) {
-		if err := l.startBroker(fmt.Sprintf("broker-%c", 'a'+i), false); err != nil {
+		if err := l.startBroker(fmt.Sprintf("broker-%c", 'a'+i), 0); err != nil {
 			return err
 		}
 	}
-	if l.Slave {
-		if err := l.startBroker(BrokerA, true); err != nil {
+	for replica := 1; replica < l.replicas(); replica++ {
+		if err := l.startBroker(BrokerA, replica); err != nil {
 			return err
 		}
 	}
 	if err := awaitAll(l.cluster.Brokers); err != nil {
+		return err
+	}
+	if err := l.awaitElection(); err != nil {
 		return err
 	}
 	if l.ACL && l.cluster.Is5() {
@@ -122,7 +140,7 @@ func awaitAll(servers []*Server) error {
 
 func (l *launcher) startNameServer() error {
 	server := &Server{ready: func() bool { return true }}
-	configure := func(int, string) map[string]string { return map[string]string{} }
+	configure := func(int, string) map[string]string { return l.nameServerProperties() }
 	if err := l.startServer(server, "namesrv.NamesrvStartup", append(quickStart(), "-Xmx256m"), configure); err != nil {
 		return err
 	}
@@ -131,15 +149,38 @@ func (l *launcher) startNameServer() error {
 	return nil
 }
 
-func (l *launcher) startBroker(name string, slave bool) error {
-	server := &Server{Name: name, slave: slave}
-	server.ready = func() bool { return l.cluster.lists(server.Address) }
+func (l *launcher) nameServerProperties() map[string]string {
+	properties := l.controllerProperties()
+	if l.ActingMaster {
+		properties["supportActingMaster"] = "true"
+	}
+	maps.Copy(properties, l.NameServerProperties)
+	return properties
+}
+
+// seenBy is the cluster with only the name servers that a broker registers with.
+func (l *launcher) seenBy(broker string) *Cluster {
+	indexes, limited := l.RegistersWith[broker]
+	if !limited {
+		return l.cluster
+	}
+	part := &Cluster{pool: l.cluster.pool}
+	for _, i := range indexes {
+		part.Config.NameServers = append(part.Config.NameServers, l.cluster.Config.NameServers[i])
+	}
+	return part
+}
+
+// startBroker starts one replica of a broker. They count from 0, which is the master unless they elect one.
+func (l *launcher) startBroker(name string, replica int) error {
+	server := &Server{Name: name, slave: l.Slave && replica > 0}
+	server.ready = func() bool { return l.seenBy(name).lists(server.Address) }
 	flags := append(quickStart(), "-Xmx1g")
 	if l.Benchmark {
 		flags = []string{"-Xms1g", "-Xmx2g"}
 	}
 	flags = append(flags, "-Drocketmq.broker.diskSpaceWarningLevelRatio=0.99", "-Drocketmq.broker.diskSpaceCleanForciblyRatio=0.99")
-	configure := func(port int, home string) map[string]string { return l.brokerProperties(server, port, home) }
+	configure := func(port int, home string) map[string]string { return l.brokerProperties(server, replica, port, home) }
 	if err := l.startServer(server, "broker.BrokerStartup", flags, configure); err != nil {
 		return err
 	}
@@ -147,9 +188,9 @@ func (l *launcher) startBroker(name string, slave bool) error {
 	return nil
 }
 
-func (l *launcher) brokerProperties(server *Server, port int, home string) map[string]string {
+func (l *launcher) brokerProperties(server *Server, replica, port int, home string) map[string]string {
 	properties := map[string]string{
-		"brokerClusterName": "DefaultCluster", "brokerName": server.Name, "namesrvAddr": l.cluster.NameServer(),
+		"brokerClusterName": "DefaultCluster", "brokerName": server.Name, "namesrvAddr": l.seenBy(server.Name).NameServer(),
 		"brokerIP1": "127.0.0.1", "brokerIP2": "127.0.0.1", "haListenPort": strconv.Itoa(port + 1),
 		"storePathRootDir": filepath.Join(home, "store"), "diskMaxUsedSpaceRatio": "95",
 		"messageDelayLevel": strings.TrimSpace(strings.Repeat("1s ", 18)), "enablePropertyFilter": "true",
@@ -168,10 +209,17 @@ func (l *launcher) brokerProperties(server *Server, port int, home string) map[s
 	if server.slave {
 		properties["brokerId"], properties["brokerRole"] = "1", "SLAVE"
 	}
+	if server.Name == BrokerA {
+		maps.Copy(properties, l.electionProperties(replica))
+	}
+	if l.ActingMaster {
+		properties["enableSlaveActingMaster"] = "true"
+	}
 	if l.ACL {
 		maps.Copy(properties, l.cluster.aclProperties())
 	}
 	maps.Copy(properties, l.Properties)
+	maps.Copy(properties, l.BrokerProperties[server.Name])
 	return properties
 }
 
