@@ -101,6 +101,9 @@ func statusNotes(colours palette, c control.Consumer) (notes []string) {
 		note(label, fmt.Sprintf(", %s on message %s (%s %s:%d offset %d%s, attempt %d)",
 			lag.Span(call.AgeSeconds), call.ID, call.Topic, call.Broker, call.Queue, call.Offset, keys, call.Attempt))
 	}
+	if c.HeldBack > 0 {
+		note("", "held back, as they came from the bridge's target: "+humanize.Comma(int64(c.HeldBack)))
+	}
 	if c.Rate > 0 || len(c.TopicRates)+len(c.TagRates) > 0 {
 		note("", describeLimits(c.Settings))
 	}

@@ -75,6 +75,8 @@ type Consumer struct {
 	Accepted           uint64  `json:"accepted"`
 	Retries            uint64  `json:"retries"`
 	DeadLetters        uint64  `json:"dead_letters"`
+	// HeldBack are the messages that a bridge did not send, as they came from its target.
+	HeldBack uint64 `json:"held_back"`
 	// Duplicates is nil for a consumer that does not deduplicate.
 	Duplicates *uint64 `json:"duplicates"`
 

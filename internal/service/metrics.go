@@ -67,6 +67,7 @@ func (s series) consumer(c control.Consumer) {
 	s.counter("messages_total", "Messages accepted, duplicates included.", c.Accepted)
 	s.counter("retries_total", "Rejections that lead to a retry.", c.Retries)
 	s.counter("dead_letters_total", "Messages sent to the dead-letter topic.", c.DeadLetters)
+	s.counter("held_back_total", "Messages that a bridge did not send, as they came from its target.", c.HeldBack)
 	if c.Duplicates != nil {
 		s.counter("duplicates_total", "Messages dropped as duplicates.", *c.Duplicates)
 	}

@@ -40,7 +40,7 @@ func (c *consumer) sample(status consume.Status, now time.Time) sample {
 	if store, ok := c.sink.Sink.(deduplicator); ok {
 		accepted += store.Duplicates() // The runner leaves them out, but dropping them is progress.
 	}
-	return sample{now, accepted, accepted + status.Retries + status.DeadLetters, calls, seconds}
+	return sample{now, accepted, accepted + status.Retries + status.DeadLetters + status.HeldBack, calls, seconds}
 }
 
 // waitingSince is progress.waitingSince, brought up to date.
@@ -134,7 +134,7 @@ func (c *consumer) describe(status consume.Status) control.Consumer {
 			float64(status.Buffered.Messages)/float64(status.BufferLimit.Messages),
 			float64(status.Buffered.Bytes)/float64(status.BufferLimit.Bytes)),
 		CommitDelaySeconds: status.CommitDelay.Seconds(),
-		Accepted:           latest.accepted, Retries: status.Retries, DeadLetters: status.DeadLetters,
+		Accepted:           latest.accepted, Retries: status.Retries, DeadLetters: status.DeadLetters, HeldBack: status.HeldBack,
 	}
 	if store, ok := c.sink.Sink.(deduplicator); ok {
 		described.Duplicates = new(store.Duplicates())

@@ -104,7 +104,7 @@ func (c *instance) run(ctx context.Context, routes []cluster.Route) error {
 	stopBackground()
 	c.leave()
 	counts := c.status().Counts
-	c.log.Info("stopped", "accepted", counts.Accepted, "retries", counts.Retries, "dead_letters", counts.DeadLetters)
+	c.log.Info("stopped", "accepted", counts.Accepted, "retries", counts.Retries, "dead_letters", counts.DeadLetters, "held_back", counts.HeldBack)
 	return err
 }
 

@@ -90,7 +90,7 @@ func (s *scheduler) add(l *ledger, batch cluster.Batch) {
 	c := newChunk(batch)
 	if s.spec.Order == config.OrderKey {
 		for i := range c.entries {
-			c.entries[i].key = s.spec.Key.Of(c.entries[i].message)
+			c.entries[i].key = s.spec.Key.ForOrder(c.entries[i].message)
 		}
 	}
 	s.update(func() {

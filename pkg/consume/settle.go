@@ -56,15 +56,20 @@ func (s *scheduler) sort(j *job, result error, now time.Time) (rejections []reje
 	inOrder := s.spec.Order == config.OrderQueue
 	var again []*entry
 	var down *UnavailableError
-	finished, duplicates := 0, 0
+	finished, duplicates, heldBack := 0, 0, 0
 	for i, e := range j.entries {
 		err := result
 		if len(outcomes) == size {
 			err = outcomes[i]
 		}
-		if (err == nil || errors.Is(err, ErrDuplicate)) && (!inOrder || finished == i) {
+		if (err == nil || errors.Is(err, ErrDuplicate) || errors.Is(err, ErrHeldBack)) && (!inOrder || finished == i) {
 			s.finish(l, e)
-			if finished++; err != nil {
+			finished++
+			switch {
+			case err == nil:
+			case errors.Is(err, ErrHeldBack):
+				heldBack++
+			default:
 				duplicates++
 			}
 			continue
@@ -86,8 +91,9 @@ func (s *scheduler) sort(j *job, result error, now time.Time) (rejections []reje
 		}
 	}
 	s.putFirst(l, again)
-	s.counts.Accepted += uint64(finished - duplicates)
-	if finished > duplicates {
+	s.counts.Accepted += uint64(finished - duplicates - heldBack)
+	s.counts.HeldBack += uint64(heldBack)
+	if finished > duplicates+heldBack {
 		s.evidence.accepted(j, now)
 	}
 	if duplicates < size {

@@ -56,6 +56,10 @@ var ErrNotTried = errors.New("not tried")
 // does, but says nothing of whether the sink is up.
 var ErrDuplicate = errors.New("a duplicate")
 
+// ErrHeldBack is the outcome of a message that a bridge does not send, as it came from the target.
+// It finishes the message as nil does, but is counted apart.
+var ErrHeldBack = errors.New("held back, as it came from the target")
+
 // StoppedAt is the result of a sink that accepted the messages before index, failed on that one
 // and left the rest of a batch of the given size.
 func StoppedAt(index, size int, err error) Outcomes {

@@ -26,6 +26,8 @@ const (
 // Counts are totals since the consumer started.
 type Counts struct {
 	Accepted, Retries, DeadLetters uint64
+	// HeldBack are the messages that a bridge did not send, as they came from its target.
+	HeldBack uint64
 }
 
 // Status is one consumer at one moment.
