@@ -64,6 +64,8 @@ type Broker struct {
 	locks     map[groupQueue]lease
 	online    map[string]*onlineGroup
 	pullCap   struct{ messages, bytes int }
+	// delivered is how far each delay level has been moved to the real topics.
+	delivered map[int]int64
 }
 
 func newBroker(name string, options Options) (b *Broker, err error) {
@@ -73,6 +75,8 @@ func newBroker(name string, options Options) (b *Broker, err error) {
 		queues: map[queueKey]*queue{}, commitLog: map[int64]*record{}, offsets: map[groupQueue]int64{},
 		resets: map[groupQueue]int64{}, locks: map[groupQueue]lease{}, online: map[string]*onlineGroup{},
 	}
+	b.delivered = map[int]int64{}
+	b.ensureTopic(scheduleTopic, delayLevels)
 	b.SetPullCap(32, 256<<10)
 	b.Server, err = listen(options.Version5, b.serve)
 	return b, err
@@ -124,6 +128,10 @@ func (b *Broker) serve(conn *wire.Conn, frame *wire.Frame) *wire.Frame {
 		return b.updateOffset(r)
 	case wire.AllOffsets:
 		return b.allOffsets()
+	case wire.DelayOffsets:
+		return replyWith("offsetTable", wire.Marshal(b.delivered))
+	case wire.BrokerRuntime:
+		return replyWith("table", wire.Marshal(map[string]string{"commitLogMaxOffset": fmt.Sprint(b.logEnd), "dispatchBehindBytes": "0"}))
 	case wire.Reset:
 		return b.reset(r)
 	case wire.Heartbeat:

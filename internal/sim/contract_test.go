@@ -324,3 +324,19 @@ func resetOnTheBroker(s scene, committed func() []int64) {
 	equal(s, "the next pull", []any{batch.Reset, batch.Next}, []any{true, int64(1)})
 	s.is(s.client.Commit(ctx, s.broker, s.group, s.first, 3), nil)
 }
+
+func TestARetryIsAlwaysWaitingOrDue(t *testing.T) {
+	contract(t, func(s scene) {
+		const count = 40
+		s.send(testbed.Numbered(count, "")...)
+		s.bed.Retry(s, s.group, 3, s.bed.Read(s, testbed.Queue(s.topic, 0))...)
+		schedule := s.client.Schedule()
+		for waiting := int64(-1); waiting != 0; time.Sleep(5 * time.Millisecond) {
+			waiting = got(schedule.WaitingRetries(s.Context(), s.broker, cluster.Settings{}))(s)[s.group]
+			due := got(s.client.MaxOffset(s.Context(), s.broker, s.queue(cluster.RetryPrefix+s.group, 0)))(s)
+			if waiting > count || waiting+due < count {
+				s.Fatalf("of %d retries, %d wait and %d are due", count, waiting, due)
+			}
+		}
+	})
+}

@@ -1,10 +1,9 @@
 package sim
 
 import (
+	"cmp"
 	"encoding/binary"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/pkg/message"
@@ -89,8 +88,8 @@ func (b *Broker) sendBack(r request) *wire.Frame {
 		b.ensureTopic(m.Topic, 1)
 		b.store(m, rejected.sysFlag)
 	} else {
-		setOnce("DELAY", strconv.Itoa(2+rejected.Attempt))
-		time.AfterFunc(b.options.RetryDelay, func() { b.Store(m, rejected.sysFlag) })
+		level := cmp.Or(int(r.number("delayLevel")), 2+rejected.Attempt)
+		b.delay(m, rejected.sysFlag, min(level, delayLevels))
 	}
 	return &wire.Frame{}
 }

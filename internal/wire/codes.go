@@ -24,6 +24,7 @@ const (
 	LockQueues       = 41
 	UnlockQueues     = 42
 	AllOffsets       = 43
+	DelayOffsets     = 45
 	Route            = 105
 	ClusterInfo      = 106
 	CreateGroup      = 200

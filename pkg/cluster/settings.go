@@ -20,6 +20,8 @@ type Settings struct {
 	AutoCreateGroups bool
 	// ServesPop is set on the releases that have POP consumption.
 	ServesPop bool
+	// DelayLevels is the number of delays that messageDelayLevel lists.
+	DelayLevels int
 }
 
 // Settings reads a broker's configuration. The reply can hold passwords, so nothing else of it is kept.
@@ -39,6 +41,8 @@ func (r *Reader) Settings(ctx context.Context, broker Broker) (Settings, error) 
 			settings.ServerSideReset = strings.EqualFold(value, "true")
 		case "defaultMessageRequestMode":
 			settings.ServesPop = true
+		case "messageDelayLevel":
+			settings.DelayLevels = len(strings.Fields(value))
 		case "autoCreateSubscriptionGroup":
 			settings.AutoCreateGroups = strings.EqualFold(value, "true")
 		}

@@ -1,0 +1,128 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/mqdual/mqdual/internal/wire"
+)
+
+// dispatchPoll is the pause between two questions to a broker that is behind with its consume queues.
+const dispatchPoll = 10 * time.Millisecond
+
+var errDispatchBehind = errors.New("it is behind with building its consume queues (dispatchBehindBytes); try again when it is less busy")
+
+// undelivered returns what waits at each of a broker's delay levels, sorted by level. All that
+// has left them is in its real queue by the time that it returns.
+func (r *Reader) undelivered(ctx context.Context, broker Broker, settings Settings) ([]Span, error) {
+	var ranges map[Queue]Range
+	var rangesErr error
+	var asking sync.WaitGroup
+	asking.Go(func() { ranges, rangesErr = r.delayRanges(ctx, broker, settings.DelayLevels) })
+	body, err := askBody[struct {
+		ByLevel map[int]int64 `json:"offsetTable"`
+	}](ctx, r, broker, request{code: wire.DelayOffsets, action: "read how far delayed messages are delivered", right: "Get on the cluster"})
+	asking.Wait()
+	err = cmp.Or(err, rangesErr)
+	if err != nil {
+		return nil, err
+	}
+	used, levels := false, settings.DelayLevels
+	for _, held := range ranges {
+		used = used || held.Max > 0
+	}
+	for level, delivered := range body.ByLevel {
+		used = used || delivered > 0
+		if settings.DelayLevels == 0 {
+			levels = max(levels, level)
+		}
+	}
+	if !used {
+		return nil, nil
+	}
+
+	err = r.awaitDispatch(ctx, broker)
+	if err != nil {
+		return nil, err
+	}
+	ranges, err = r.delayRanges(ctx, broker, levels)
+	if err != nil {
+		return nil, err
+	}
+	var waiting []Span
+	for _, queue := range slices.SortedFunc(maps.Keys(ranges), CompareQueues) {
+		held := ranges[queue]
+		// A level is not listed before its first delivery.
+		from := max(body.ByLevel[queue.QueueId+1], held.Min)
+		if from < held.Max {
+			waiting = append(waiting, Span{Broker: broker, Queue: queue, From: from, Until: held.Max, Held: held})
+		}
+	}
+	return waiting, nil
+}
+
+// delayRanges reads the queues of the stock delay levels, and of any more up to levels. Where the
+// broker does not list a queue, only its end is asked for, which takes no more rights than pulling.
+func (r *Reader) delayRanges(ctx context.Context, broker Broker, levels int) (map[Queue]Range, error) {
+	ranges, err := r.Ranges(ctx, broker, ScheduleTopic)
+	if err != nil && !errors.Is(err, ErrNoTopic) && !errors.Is(err, ErrDenied) {
+		return nil, err
+	}
+	var unlisted []Queue
+	for id := range max(levels, stockDelayLevels) {
+		queue := Queue{Topic: ScheduleTopic, BrokerName: broker.Name, QueueId: id}
+		if _, listed := ranges[queue]; !listed {
+			unlisted = append(unlisted, queue)
+		}
+	}
+	ends, err := Each(unlisted, func(queue Queue) (int64, error) { return r.MaxOffset(ctx, broker, queue) })
+	if err != nil {
+		return nil, err
+	}
+	for i, queue := range unlisted {
+		ranges[queue] = Range{Max: ends[i]}
+	}
+	return ranges, nil
+}
+
+// awaitDispatch returns once all that a broker has stored so far shows in its queues' ends. A broker
+// confirms a write, and counts a delayed message as delivered, a moment before that. An account that
+// may not ask does not wait.
+func (r *Reader) awaitDispatch(ctx context.Context, broker Broker) error {
+	q := request{code: wire.BrokerRuntime, action: "read the state of the store", right: "Get on the cluster"}
+	deadline, goal := time.Now().Add(r.config.Timeout), int64(-1)
+	for time.Now().Before(deadline) {
+		body, err := askBody[struct {
+			Table map[string]string `json:"table"`
+		}](ctx, r, broker, q)
+		if errors.Is(err, ErrDenied) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		stored, storedErr := strconv.ParseInt(body.Table["commitLogMaxOffset"], 10, 64)
+		behind, behindErr := strconv.ParseInt(body.Table["dispatchBehindBytes"], 10, 64)
+		err = cmp.Or(storedErr, behindErr)
+		if err != nil {
+			return r.failure(broker.label(), q, nil, err)
+		}
+		if goal < 0 {
+			goal = stored
+		}
+		if stored-behind >= goal {
+			return nil
+		}
+		err = Sleep(ctx, dispatchPoll)
+		if err != nil {
+			return err
+		}
+	}
+	return r.failure(broker.label(), q, nil, errDispatchBehind)
+}
