@@ -103,7 +103,7 @@ func TestRunPrintsTheDocumentedJSON(t *testing.T) {
 			text["broker"], text["queue"], text["offset"], text["attempt"], text["body"], binary["body_base64"])
 		want := fmt.Sprintf(`%q %q "支付" ["o-1","u-2"] %q "broker-a" 0 0 1 "订单 \"1\"\u001b[2J" "/wA="`, c.Config.Name, topic, sent[0].ID)
 		fields := strings.Join(slices.Sorted(maps.Keys(text)), " ")
-		if got != want || fields != "attempt body broker cluster id keys offset origin_id properties queue stored_at tag topic" ||
+		if got != want || fields != "attempt body broker cluster id keys offset origin_id properties queue stored_at tag topic unique_key" ||
 			!strings.Contains(string(text["properties"]), `"region":"east"`) || string(binary["keys"]) != "[]" {
 			t.Errorf("got  %s\nwant %s\n%s", got, want, p)
 		}

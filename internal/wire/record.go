@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"iter"
 	"net/netip"
+	"strings"
 	"unsafe"
 
 	"github.com/mqdual/mqdual/pkg/message"
@@ -93,6 +94,7 @@ func ReadRecord(data []byte, m *message.Message) (rest []byte, err error) {
 	m.StoreHost = netip.AddrPortFrom(host, uint16(be.Uint32(stored[8+storeSize:])))
 	m.Attempt = int(be.Uint32(stored[12+storeSize:])) + 1
 	m.Topic, m.Properties = asString(topic), message.Properties(asString(properties))
+	m.Requeued = strings.HasPrefix(m.Topic, "%RETRY%") || strings.HasPrefix(m.Topic, "%DLQ%")
 	m.Body = body[:len(body):len(body)]
 
 	switch {

@@ -15,7 +15,10 @@ func (m *Message) MarshalJSON() ([]byte, error) { return m.AppendJSON(nil), nil 
 // the result is safe to show on a terminal. It is written by hand because encoding is most of
 // what `mqdual run` spends its time on.
 func (m *Message) AppendJSON(dst []byte) []byte {
-	dst = appendString(append(dst, `{"cluster":`...), m.Cluster)
+	dst = append(dst, `{"cluster":`...)
+	clusterStart := len(dst)
+	dst = appendString(dst, m.Cluster)
+	clusterEnd := len(dst) - 1 // Before the closing quote.
 	dst = appendString(append(dst, `,"topic":`...), m.Topic)
 
 	var room [32]property
@@ -28,6 +31,7 @@ func (m *Message) AppendJSON(dst []byte) []byte {
 		}
 	}
 	id := valueOf(properties, PropertyUniqueKey)
+	fingerprint := m.original(id).Fingerprint
 	if id == "" {
 		id = m.OriginID()
 	}
@@ -37,6 +41,8 @@ func (m *Message) AppendJSON(dst []byte) []byte {
 	} else {
 		dst = append(m.appendOffsetID(append(dst, `,"origin_id":"`...)), '"')
 	}
+	dst = append(append(dst, `,"unique_key":`...), dst[clusterStart:clusterEnd]...)
+	dst = append(appendFingerprint(dst, fingerprint), '"')
 	dst = appendString(append(dst, `,"broker":`...), m.Broker)
 	dst = strconv.AppendInt(append(dst, `,"queue":`...), int64(m.Queue), 10)
 	dst = strconv.AppendInt(append(dst, `,"offset":`...), m.Offset, 10)

@@ -21,7 +21,7 @@ func TestJSONLine(t *testing.T) {
 		Cluster: "orders", Topic: "T", Broker: "broker-a", Queue: 3, Offset: 1<<53 + 1, Attempt: 2, StoredMillis: 1798884000050,
 		StoreHost: netip.MustParseAddrPort("10.0.0.1:10911"), CommitLogOffset: 255,
 	}
-	const place = `"origin_id":"0A00000100002A9F00000000000000FF","broker":"broker-a","queue":3,"offset":9007199254740993,"stored_at":"2027-01-02T10:00:00.050Z","attempt":2,`
+	const place = `"origin_id":"0A00000100002A9F00000000000000FF","unique_key":"KEY","broker":"broker-a","queue":3,"offset":9007199254740993,"stored_at":"2027-01-02T10:00:00.050Z","attempt":2,`
 	const bare = `"tag":"","keys":[],"id":"0A00000100002A9F00000000000000FF",` + place + `"properties":{},`
 	for name, test := range map[string]struct{ properties, body, want string }{
 		"empty":            {want: bare + `"body":""`},
@@ -34,6 +34,7 @@ func TestJSONLine(t *testing.T) {
 	} {
 		m := base
 		m.Properties, m.Body = message.Properties(test.properties), []byte(test.body)
+		test.want = strings.Replace(test.want, `"KEY"`, `"`+m.UniqueKey()+`"`, 1)
 		if got, want := string(m.AppendJSON([]byte("before "))), `before {"cluster":"orders","topic":"T",`+test.want+"}"; got != want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, want)
 		}
@@ -82,6 +83,7 @@ func checkLine(t interface{ Fatalf(string, ...any) }, m *message.Message) {
 	line := m.AppendJSON(nil)
 	var got struct {
 		Cluster, Tag, ID string
+		UniqueKey        string `json:"unique_key"`
 		Keys             []string
 		Offset           int64
 		StoredAt         time.Time `json:"stored_at"`
@@ -98,6 +100,8 @@ func checkLine(t interface{ Fatalf(string, ...any) }, m *message.Message) {
 	switch {
 	case !same(got.Cluster, m.Cluster) || !same(got.Tag, m.Tag()) || !same(got.ID, m.ID()) || got.ID == "" || !slices.EqualFunc(got.Keys, m.Keys(), same):
 		t.Fatalf("wrong names in %s", line)
+	case !same(got.UniqueKey, m.UniqueKey()):
+		t.Fatalf("wrong unique key in %s", line)
 	case got.Offset != m.Offset || !got.StoredAt.Equal(m.StoredAt()):
 		t.Fatalf("wrong place in %s", line)
 	case namesAreText && !maps.EqualFunc(got.Properties, m.Properties.Map(), same):

@@ -31,6 +31,11 @@ type Message struct {
 	CommitLogOffset int64
 	// Flag is the producer's own number, which RocketMQ only carries.
 	Flag int32
+	// Requeued is set on a copy in a retry or dead-letter topic.
+	Requeued bool
+
+	// found is what SetOriginal was told.
+	found *Original
 }
 
 // StoredAt is when the broker stored this copy.
@@ -52,8 +57,7 @@ func (m *Message) ID() string {
 	return m.OriginID()
 }
 
-// OriginID is the offset id of the first copy: the same for every retry of one message, and
-// different for distinct messages of one cluster.
+// OriginID is the offset id of the first copy. Distinct messages can share it: see UniqueKey.
 func (m *Message) OriginID() string {
 	if id := m.Properties.Get(PropertyOriginID); id != "" {
 		return id
