@@ -16,6 +16,10 @@ type Settings struct {
 	Retention time.Duration
 	// ServerSideReset is set where the broker itself applies a reset, as 5.2 and later do by default.
 	ServerSideReset bool
+	// Elects is set where a replica can become master, by DLedger or a controller.
+	Elects bool
+	// SlaveActsAsMaster is set where a slave serves the groups while its master is down.
+	SlaveActsAsMaster bool
 	// AutoCreateGroups is set where a consumer's first request creates its group.
 	AutoCreateGroups bool
 	// ServesPop is set on the releases that have POP consumption.
@@ -39,6 +43,10 @@ func (r *Reader) Settings(ctx context.Context, broker Broker) (Settings, error) 
 			}
 		case "useServerSideResetOffset":
 			settings.ServerSideReset = strings.EqualFold(value, "true")
+		case "enableDLegerCommitLog", "enableControllerMode":
+			settings.Elects = settings.Elects || strings.EqualFold(value, "true")
+		case "enableSlaveActingMaster":
+			settings.SlaveActsAsMaster = strings.EqualFold(value, "true")
 		case "defaultMessageRequestMode":
 			settings.ServesPop = true
 		case "messageDelayLevel":
