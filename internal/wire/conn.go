@@ -21,6 +21,9 @@ var (
 // A connection gets it with its first large frame.
 const readBufferSize = 256 << 10
 
+// SmallBody is the size up to which a reply is kept without asking its Limiter.
+const SmallBody = 16 << 10
+
 // Handler answers a request from the other side, on a goroutine of its own. A nil reply sends nothing.
 type Handler func(conn *Conn, request *Frame) *Frame
 
@@ -49,7 +52,8 @@ type Call struct {
 	// Sent and Ended time the round trip.
 	Sent, Ended time.Time
 
-	timer *time.Timer
+	timer   *time.Timer
+	limiter Limiter
 	// bulkSent is when a bulk request's turn came.
 	bulkSent time.Time
 }
@@ -98,7 +102,7 @@ func (c *Conn) Start(request Frame, timeout time.Duration) *Call {
 
 // register numbers a request and starts its timeout. On a connection that has ended, so has the call.
 func (c *Conn) register(request *Frame, timeout time.Duration) *Call {
-	call := &Call{Done: make(chan struct{}), Sent: time.Now()}
+	call := &Call{Done: make(chan struct{}), Sent: time.Now(), limiter: request.Limiter}
 	if c.err != nil {
 		call.end(nil, c.err)
 		return call
@@ -206,7 +210,10 @@ func (c *Conn) writeLoop() {
 func (c *Conn) readLoop() {
 	reader := bufio.NewReader(direct(c.socket))
 	for {
-		frame, err := ReadFrame(reader)
+		frame, size, err := readHeader(reader)
+		if err == nil {
+			err = frame.readBody(reader, size, c.roomFor(frame, size))
+		}
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = fmt.Errorf("%w by the other side", ErrClosed)
 			if c.received == 0 { // Only this goroutine changes it.
@@ -217,7 +224,7 @@ func (c *Conn) readLoop() {
 			c.fail(err)
 			return
 		}
-		if len(frame.Body) > reader.Size() {
+		if size > reader.Size() {
 			reader = bufio.NewReaderSize(reader, readBufferSize) // Once drained, the small buffer is bypassed.
 		}
 		var call *Call
@@ -233,6 +240,23 @@ func (c *Conn) readLoop() {
 			go c.answer(frame)
 		}
 	}
+}
+
+// roomFor is how many bytes of a frame's body are worth keeping.
+func (c *Conn) roomFor(frame *Frame, size int) int {
+	if size <= SmallBody || !frame.Reply {
+		return size
+	}
+	c.mu.Lock()
+	call := c.pending[frame.Opaque]
+	c.mu.Unlock()
+	switch {
+	case call == nil: // It has timed out.
+		return 0
+	case call.limiter == nil:
+		return size
+	}
+	return min(call.limiter.Keep(size), size)
 }
 
 func (c *Conn) answer(request *Frame) {

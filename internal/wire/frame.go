@@ -45,6 +45,16 @@ type Frame struct {
 	Body   []byte
 	// Memory is set on a frame that was read, and holds its Body.
 	Memory Memory
+	// Dropped counts the bytes after Body that the request's Limiter had no room for.
+	Dropped int
+	// Limiter may be set on a request. It is not sent.
+	Limiter Limiter
+}
+
+// Limiter bounds the memory that a reply takes.
+type Limiter interface {
+	// Keep says how many bytes of a large body to keep, before any is read. It must not block.
+	Keep(size int) int
 }
 
 // Field is one named value in a frame's header.
@@ -145,35 +155,53 @@ func (f *Frame) appendJSONHeader(dst []byte, version, flag int) []byte {
 
 // ReadFrame reads one frame. Nothing else writes to its Body, unless its Memory is recycled.
 func ReadFrame(r *bufio.Reader) (*Frame, error) {
-	prefix, err := r.Peek(8)
+	frame, bodySize, err := readHeader(r)
 	if err != nil {
 		return nil, err
+	}
+	return frame, frame.readBody(r, bodySize, bodySize)
+}
+
+// readHeader reads a frame up to its body.
+func readHeader(r *bufio.Reader) (frame *Frame, bodySize int, err error) {
+	prefix, err := r.Peek(8)
+	if err != nil {
+		return nil, 0, err
 	}
 	size := int64(binary.BigEndian.Uint32(prefix)) - 4
 	kind, headerSize := prefix[4], int64(binary.BigEndian.Uint32(prefix[4:])&0xFFFFFF)
 	switch {
 	case kind > headerBinary || headerSize > size:
-		return nil, fmt.Errorf("%w: it answers %q; check the address, the port and the tls setting", ErrMalformed, prefix)
+		return nil, 0, fmt.Errorf("%w: it answers %q; check the address, the port and the tls setting", ErrMalformed, prefix)
 	case size > MaxFrameSize:
-		return nil, fmt.Errorf("%w: a frame of %d bytes is over the limit of %d MiB", ErrMalformed, size, MaxFrameSize>>20)
+		return nil, 0, fmt.Errorf("%w: a frame of %d bytes is over the limit of %d MiB", ErrMalformed, size, MaxFrameSize>>20)
 	}
 	_, _ = r.Discard(8) // They were peeked.
-	data, err := readMemory(r, int(size))
+	header, err := readMemory(r, int(headerSize))
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 
-	frame := &Frame{JSON: kind == headerJSON, Body: data[headerSize:], Memory: data, Fields: make(Fields, 0, 8)}
-	// The copy lets a header value outlive a large body.
-	header := string(data[:headerSize])
+	frame = &Frame{JSON: kind == headerJSON, Fields: make(Fields, 0, 8)}
 	read := frame.readBinaryHeader
 	if frame.JSON {
 		read = frame.readJSONHeader
 	}
-	if !read(header) {
-		return nil, fmt.Errorf("%w: a frame's header cannot be decoded", ErrMalformed)
+	if !read(asString(header)) {
+		return nil, 0, fmt.Errorf("%w: a frame's header cannot be decoded", ErrMalformed)
 	}
-	return frame, nil
+	return frame, int(size - headerSize), nil
+}
+
+// readBody keeps the first bytes of a body, and drops the rest.
+func (f *Frame) readBody(r *bufio.Reader, size, keep int) (err error) {
+	f.Memory, err = readMemory(r, keep)
+	if err != nil {
+		return err
+	}
+	f.Body = f.Memory
+	f.Dropped, err = r.Discard(size - keep)
+	return err
 }
 
 func (f *Frame) setFlag(flag int64) {

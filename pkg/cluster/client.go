@@ -26,6 +26,8 @@ type Reader struct {
 	pool   *wire.Pool
 	// pullGroup is the group that messages are read as.
 	pullGroup string
+	// onReset, if set, takes the resets of that group that no stream has heard of.
+	onReset func(queue Queue, offset int64)
 	// preferred is the index of the name server that answered last.
 	preferred atomic.Int32
 	mix       mixCheck

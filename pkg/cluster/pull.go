@@ -32,12 +32,16 @@ type pull struct {
 	// stale marks a pull whose messages are no longer wanted. It is still awaited, because a
 	// broker announces a reset to one pull only, whichever comes first.
 	stale bool
+	// limiter, if set, bounds how much of the reply is kept.
+	limiter wire.Limiter
 }
 
 // pullReply is a broker's answer to a pull.
 type pullReply struct {
 	records []byte
 	memory  wire.Memory
+	// dropped counts the bytes after records that the pull's limiter refused.
+	dropped int
 	// next is where the broker says to go on.
 	next int64
 	held Range
@@ -71,6 +75,7 @@ func (r *Reader) startPull(ctx context.Context, broker Broker, p pull) (*wire.Ca
 		return nil, r.pullFailure(broker, p, nil, err)
 	}
 	frame := r.pullRequest(p).frame()
+	frame.Limiter = p.limiter
 	if p.longPoll {
 		return conn.Start(frame, r.config.Timeout+longPollHold+holdCheck), nil
 	}
@@ -86,7 +91,7 @@ func (r *Reader) finishPull(ctx context.Context, broker Broker, p pull, call *wi
 	var reply pullReply
 	switch frame.Code {
 	case wire.OK:
-		reply.records, reply.memory = frame.Body, frame.Memory
+		reply.records, reply.memory, reply.dropped = frame.Body, frame.Memory, frame.Dropped
 	case wire.NothingNew, wire.NothingMatched:
 	case wire.OffsetMoved:
 		reply.moved, reply.reset = true, strings.Contains(frame.Remark, "OFFSET_RESET")
@@ -107,6 +112,35 @@ func (r *Reader) finishPull(ctx context.Context, broker Broker, p pull, call *wi
 		return reply, r.pullFailure(broker, p, nil, err)
 	}
 	return reply, nil
+}
+
+// pullOnce is a pull outside a stream. A reset that the broker announces to it goes to the member,
+// as no other pull will hear of it.
+func (r *Reader) pullOnce(ctx context.Context, broker Broker, p pull) (pullReply, error) {
+	for {
+		call, err := r.startPull(ctx, broker, p)
+		if err != nil {
+			return pullReply{}, err
+		}
+		reply, err := r.finishPull(ctx, broker, p, call)
+		if err != nil && ctx.Err() != nil && r.onReset != nil {
+			go r.awaitReset(broker, p, call, func(offset int64) { r.onReset(p.queue, offset) })
+		}
+		if err != nil || !reply.reset {
+			return reply, err
+		}
+		if r.onReset != nil {
+			r.onReset(p.queue, reply.next)
+		}
+	}
+}
+
+// awaitReset waits for the reply to a pull that is no longer wanted, in case it announces a reset.
+func (r *Reader) awaitReset(broker Broker, p pull, call *wire.Call, tell func(offset int64)) {
+	reply, err := r.finishPull(context.Background(), broker, p, call)
+	if err == nil && reply.reset {
+		tell(reply.next)
+	}
 }
 
 func (r *Reader) pullFailure(broker Broker, p pull, reply *wire.Frame, err error) error {

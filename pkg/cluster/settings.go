@@ -26,6 +26,8 @@ type Settings struct {
 	ServesPop bool
 	// DelayLevels is the number of delays that messageDelayLevel lists.
 	DelayLevels int
+	// IP and Port are the address that the broker writes into the messages that it stores.
+	IP, Port string
 }
 
 // Settings reads a broker's configuration. The reply can hold passwords, so nothing else of it is kept.
@@ -41,6 +43,10 @@ func (r *Reader) Settings(ctx context.Context, broker Broker) (Settings, error) 
 			if hours, err := strconv.ParseUint(value, 10, 21); err == nil { // More hours overflow a Duration.
 				settings.Retention = time.Duration(hours) * time.Hour
 			}
+		case "brokerIP1":
+			settings.IP = value
+		case "listenPort":
+			settings.Port = value
 		case "useServerSideResetOffset":
 			settings.ServerSideReset = strings.EqualFold(value, "true")
 		case "enableDLegerCommitLog", "enableControllerMode":

@@ -158,11 +158,7 @@ func (s *Stream) Close() (resetTo int64, reset bool) {
 			}
 		default:
 			if s.LateReset != nil {
-				go func() {
-					if reply, err := s.reader.finishPull(context.Background(), p.broker, p.pull, p.call); err == nil && reply.reset {
-						s.LateReset(reply.next)
-					}
-				}()
+				go s.reader.awaitReset(p.broker, p.pull, p.call, s.LateReset)
 			}
 		}
 	}

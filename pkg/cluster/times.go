@@ -2,10 +2,10 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/mqdual/mqdual/internal/wire"
-	"github.com/mqdual/mqdual/pkg/message"
 )
 
 // Stored is the place and time of one message.
@@ -16,27 +16,29 @@ type Stored struct {
 	Time   time.Time
 	// Held is the queue's range at that moment.
 	Held Range
+
+	head wire.Head
 }
 
-// StoredAt finds the first message at or after an offset. It reads that message, so the account
-// must be allowed to pull.
+// headOnly keeps of a reply what says where and when its first message was stored.
+type headOnly struct{}
+
+func (headOnly) Keep(int) int { return wire.HeadSize }
+
+// StoredAt finds the first message at or after an offset. It pulls that message, so the account
+// must be allowed to, but keeps no large body in memory.
 func (r *Reader) StoredAt(ctx context.Context, broker Broker, queue Queue, offset int64) (Stored, error) {
-	for p := (pull{queue: queue, start: offset, count: 1}); ; {
-		call, err := r.startPull(ctx, broker, p)
-		if err != nil {
-			return Stored{}, err
-		}
-		reply, err := r.finishPull(ctx, broker, p, call)
+	for p := (pull{queue: queue, start: offset, count: 1, limiter: headOnly{}}); ; {
+		reply, err := r.pullOnce(ctx, broker, p)
 		if err != nil {
 			return Stored{}, err
 		}
 		if len(reply.records) > 0 {
-			var m message.Message
-			// A damaged body still has a time.
-			if _, err := wire.ReadRecord(reply.records, &m); m.StoredMillis == 0 && err != nil {
-				return Stored{}, r.pullFailure(broker, p, nil, err)
+			head, readable := wire.ReadHead(reply.records)
+			if !readable {
+				return Stored{}, r.pullFailure(broker, p, nil, fmt.Errorf("%w at offset %d", wire.ErrCorrupt, p.start))
 			}
-			return Stored{Found: true, Offset: m.Offset, Time: m.StoredAt(), Held: reply.held}, nil
+			return Stored{Found: true, Offset: head.Offset, Time: time.UnixMilli(head.StoredMillis).UTC(), Held: reply.held, head: head}, nil
 		}
 		if reply.next <= p.start || reply.next >= reply.held.Max {
 			return Stored{Held: reply.held}, nil
