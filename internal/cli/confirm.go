@@ -57,7 +57,7 @@ func identify(ctx context.Context, cfg *config.Config, reader *cluster.Reader) (
 			others = append(others, cfg.Clusters[name])
 		}
 	}
-	return guard.Identify(ctx, reader, others, guard.Patience)
+	return guard.Identify(ctx, reader, others, guard.OtherClusterWait)
 }
 
 // confirm takes --confirm, or else asks whether to do action, as in "reset group G". With no

@@ -28,8 +28,10 @@ type draftCluster struct {
 	lint.Deployment
 	name string
 	// brokers are set for a cluster that was asked, and denied if it wants keys that it did not get.
-	brokers []guard.Broker
+	brokers []cluster.Broker
 	denied  bool
+	// missing are the brokers that this machine has seen there before, which are pinned too.
+	missing []*cluster.MissingBroker
 	// keys starts the names of the variables that hold its credentials.
 	keys string
 }
@@ -72,6 +74,7 @@ func (a *app) initConfig(ctx context.Context, paths []string, toStdout bool) err
 	if err := given.UseNameServers(specs, source, a.Env); err != nil {
 		return err
 	}
+	a.locate(given)
 	found, unread, err := a.findDeployments(ctx, paths)
 	if err != nil {
 		return err
@@ -82,6 +85,11 @@ func (a *app) initConfig(ctx context.Context, paths []string, toStdout bool) err
 	}
 	if drafts = addDeployments(drafts, found); len(drafts) == 0 {
 		return errors.New("no consumer was found, so nothing was written; name a service's folder, or give -n NAME=HOST:9876")
+	}
+	for _, draft := range drafts {
+		for _, missing := range draft.missing {
+			unread = errors.Join(unread, fmt.Errorf("cluster %s: %w", draft.name, missing))
+		}
 	}
 	text := initText(drafts)
 	if toStdout {
@@ -126,7 +134,7 @@ func (a *app) findDeployments(ctx context.Context, paths []string) (found []lint
 	return linter.Deployments(read.Consumers), unread, nil
 }
 
-// askClusters identifies the clusters side by side, with the checks that a write would make.
+// askClusters identifies the clusters side by side, and refuses two names for one cluster.
 func (a *app) askClusters(ctx context.Context, given *config.Config) ([]*draftCluster, error) {
 	drafts, err := cluster.Each(given.ClusterNames(), func(name string) (*draftCluster, error) {
 		settings := given.Clusters[name]
@@ -141,18 +149,19 @@ func (a *app) askClusters(ctx context.Context, given *config.Config) ([]*draftCl
 				others = append(others, given.Clusters[other])
 			}
 		}
-		identity, _, err := guard.Identify(ctx, reader, others, guard.Patience)
+		survey, _, err := guard.Compare(ctx, reader, others, guard.OtherClusterWait)
 		if err != nil {
 			return nil, err
 		}
-		if len(identity.Brokers) == 0 {
-			return nil, fmt.Errorf("cluster %s: no broker is registered with the name servers; check that the brokers are running", name)
+		if len(survey.Brokers) == 0 {
+			return nil, fmt.Errorf("cluster %s: %w", name, cluster.ErrNoBrokers)
 		}
-		draft := &draftCluster{name: name, brokers: identity.Brokers, Deployment: lint.Deployment{Addresses: settings.NameServers}}
+		draft := &draftCluster{name: name, brokers: survey.View.Brokers, missing: survey.View.Missing}
+		draft.Addresses = settings.NameServers
 		if settings.AccessKey != "" && a.getenv(config.EnvPrefix(name)+"ACCESS_KEY") == "" {
 			draft.keys = "MQDUAL_"
 		}
-		_, err = reader.Groups(ctx, cluster.Broker(identity.Brokers[0]))
+		_, err = reader.Groups(ctx, draft.brokers[0])
 		draft.denied = errors.Is(err, cluster.ErrDenied)
 		return draft, nil
 	})
@@ -218,9 +227,9 @@ func (a *app) describeDrafts(file string, drafts []*draftCluster, paths []string
 		case d.Unfit != "":
 			state = "left as a comment, as " + d.Unfit
 		case d.denied:
-			state = fmt.Sprintf("%s pinned; it denies access, so export %sACCESS_KEY and %[2]sSECRET_KEY", words.Count(len(d.brokers), "broker"), d.keyPrefix())
+			state = fmt.Sprintf("%s pinned; it denies access, so export %sACCESS_KEY and %[2]sSECRET_KEY", words.Count(len(d.brokers)+len(d.missing), "broker"), d.keyPrefix())
 		case d.brokers != nil:
-			state = words.Count(len(d.brokers), "broker") + " pinned"
+			state = words.Count(len(d.brokers)+len(d.missing), "broker") + " pinned"
 		}
 		usable = usable || d.Unfit == ""
 		fmt.Fprintf(a.Err, "  %s: %s\n", safe(d.name), safe(state))

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/lint"
 	"github.com/mqdual/mqdual/pkg/message"
 )
@@ -87,15 +88,19 @@ func clusterLines(d *draftCluster) []string {
 		"    access-key: ${"+d.keyPrefix()+"ACCESS_KEY:}  # leave both unset where there is no ACL",
 		"    secret-key: ${"+d.keyPrefix()+"SECRET_KEY:}")
 	if d.brokers == nil {
-		return append(lines, `    # expect-brokers: ["mq1.example:10911"]  # makes commands refuse any other cluster`)
+		return append(lines, `    # expect-brokers: ["broker-a=mq1.example:10911"]  # makes commands notice a dead broker, or another cluster`)
 	}
-	lines = append(lines, "    expect-brokers:  # commands refuse a cluster that has none of these")
-	for _, broker := range d.brokers {
-		for _, address := range append([]string{broker.Master}, broker.Slaves...) {
-			if address != "" {
-				lines = append(lines, "      - "+yamlText(address)+"  # "+safe(broker.Name))
-			}
+	lines = append(lines, "    expect-brokers:  # commands miss each of these names, and refuse a cluster with none of these addresses")
+	pin := func(name string, addresses []string) {
+		for _, address := range addresses {
+			lines = append(lines, "      - "+yamlText(config.Pin{Name: name, Address: address}.String()))
 		}
+	}
+	for _, broker := range d.brokers {
+		pin(broker.Name, broker.Addresses())
+	}
+	for _, broker := range d.missing {
+		pin(broker.Name, broker.Addresses[:min(len(broker.Addresses), 1)])
 	}
 	return lines
 }

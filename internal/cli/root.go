@@ -82,7 +82,8 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.configFile, "config", "", "config `FILE` (default $MQDUAL_CONFIG, ./mqdual.yaml, or the user's)")
 	flags.StringArrayVarP(&a.nameServers, "name-server", "n", nil, "a cluster as `[NAME=]ADDRS`, in place of the config's; repeatable")
 	flags.StringVar(&a.timezone, "tz", "", "time `ZONE` for times that name none (default the config's, or the local one)")
-	root.AddCommand(a.runCommand(), a.ctlCommand(), a.lagCommand(), a.lintCommand(), a.resetCommand(), a.peekCommand(), a.reconcileCommand(), a.dlqCommand(), a.initCommand(), a.demoCommand())
+	root.AddCommand(a.runCommand(), a.ctlCommand(), a.lagCommand(), a.lintCommand(), a.resetCommand(), a.peekCommand(), a.reconcileCommand(), a.dlqCommand())
+	root.AddCommand(a.brokerCommand(), a.initCommand(), a.demoCommand())
 	a.addCompletions(root)
 	return root
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/mqdual/mqdual/pkg/config"
@@ -16,6 +17,30 @@ func (a *app) getenv(name string) string {
 
 // loadConfig reads the config file, if there is one, and applies -n or NAMESRV_ADDR.
 func (a *app) loadConfig() (*config.Config, error) {
+	cfg, err := a.readConfig()
+	if err != nil {
+		return nil, err
+	}
+	a.locate(cfg)
+	return cfg, nil
+}
+
+// locate tells each cluster where its brokers are remembered, and how this command line found it.
+func (a *app) locate(cfg *config.Config) {
+	state, _ := config.StateFolder(a.getenv) // Reading and consuming need none.
+	for name, settings := range cfg.Clusters {
+		settings.State = state
+		if a.configFile != "" && cfg.File != "" {
+			settings.SourceArgs = []string{"--config", a.configFile}
+		}
+		if len(a.nameServers) > 0 {
+			settings.SourceArgs = append(settings.SourceArgs, "-n", name+"="+strings.Join(settings.NameServers, ";"))
+		}
+		cfg.Clusters[name] = settings
+	}
+}
+
+func (a *app) readConfig() (*config.Config, error) {
 	cfg := &config.Config{}
 	if path := a.configPath(); path != "" {
 		var err error

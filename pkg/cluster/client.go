@@ -2,13 +2,14 @@
 // moves offsets and sends, and a Member takes part in a consumer group.
 //
 // Topic and group names go in and come out without the cluster's namespace. Every call ends
-// within the cluster's timeout, and fails with an *Error.
+// within the cluster's timeout, and fails with an *Error. A call over several brokers returns what
+// it read together with an *Incomplete.
 package cluster
 
 import (
 	"cmp"
 	"context"
-	"sync/atomic"
+	"os"
 	"time"
 
 	"github.com/mqdual/mqdual/internal/wire"
@@ -27,10 +28,9 @@ type Reader struct {
 	// pullGroup is the group that messages are read as.
 	pullGroup string
 	// onReset, if set, takes the resets of that group that no stream has heard of.
-	onReset func(queue Queue, offset int64)
-	// preferred is the index of the name server that answered last.
-	preferred atomic.Int32
-	mix       mixCheck
+	onReset     func(queue Queue, offset int64)
+	nameServers *nameServers
+	seen        *seenStore
 	// turns orders the requests that brokers relay to clients.
 	turns turns
 }
@@ -51,9 +51,10 @@ func newReader(cluster config.Cluster, pullGroup string, handler wire.Handler) (
 		AccessKey: string(cluster.AccessKey), SecretKey: string(cluster.SecretKey), SecurityToken: string(cluster.SecurityToken),
 	}
 	pool := wire.NewPool(wire.Options{Timeout: cluster.Timeout, TLS: tls, Credentials: credentials, Handler: handler})
+	state, _ := config.StateFolder(os.Getenv) // Without one, brokers are remembered only by this reader.
 	return &Reader{
-		config: cluster, names: namespace(cluster.Namespace), pool: pool, pullGroup: pullGroup,
-		mix: mixCheck{brokers: map[string][]string{}},
+		config: cluster, names: namespace(cluster.Namespace), pool: pool, pullGroup: pullGroup, nameServers: newNameServers(),
+		seen: &seenStore{state: cmp.Or(cluster.State, state, os.DevNull), nameServers: cluster.NameServers, unsaved: seenBrokers{}},
 	}, nil
 }
 

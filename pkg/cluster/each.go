@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"errors"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -10,7 +12,8 @@ import (
 const MaxInFlight = 64
 
 // Each makes one call per item, side by side, and returns the results in the items' order. After
-// the first error it starts no more calls, so a dead broker costs one timeout.
+// the first error it starts no more calls, so a dead broker costs one timeout. Use it for the calls
+// to one broker, and Gather for several brokers.
 func Each[Item, Result any](items []Item, call func(Item) (Result, error)) ([]Result, error) {
 	results := make([]Result, len(items))
 	var workers errgroup.Group
@@ -27,4 +30,73 @@ func Each[Item, Result any](items []Item, call func(Item) (Result, error)) ([]Re
 		})
 	}
 	return results, workers.Wait()
+}
+
+// Map is Each for calls that cannot fail.
+func Map[Item, Result any](items []Item, call func(Item) Result) []Result {
+	results, _ := Each(items, func(item Item) (Result, error) { return call(item), nil })
+	return results
+}
+
+// Gather is Each that makes every call, whatever the others return. It keeps the results of those
+// that failed too. Its error is an *Incomplete.
+func Gather[Item, Result any](items []Item, call func(Item) (Result, error)) ([]Result, error) {
+	type outcome struct {
+		result Result
+		err    error
+	}
+	outcomes := Map(items, func(item Item) outcome {
+		result, err := call(item)
+		return outcome{result, err}
+	})
+	results, failures := make([]Result, len(items)), make([]error, len(items))
+	for i, o := range outcomes {
+		results[i], failures[i] = o.result, o.err
+	}
+	return results, JoinFailures(failures...)
+}
+
+// Incomplete is the error of a call over several brokers that could not read all of them. The
+// value that comes with it holds what was read.
+type Incomplete struct {
+	// Failures has at least one error, and no further *Incomplete.
+	Failures []error
+}
+
+// Error has a line for each failure.
+func (e *Incomplete) Error() string { return errors.Join(e.Failures...).Error() }
+
+func (e *Incomplete) Unwrap() []error { return e.Failures }
+
+// JoinFailures returns an *Incomplete of the errors that are not nil, each once, or nil without any.
+func JoinFailures(errs ...error) error {
+	var failures []error
+	for _, err := range errs {
+		for _, failure := range Failures(err) {
+			if !slices.ContainsFunc(failures, func(known error) bool { return known.Error() == failure.Error() }) {
+				failures = append(failures, failure)
+			}
+		}
+	}
+	if failures == nil {
+		return nil
+	}
+	return &Incomplete{failures}
+}
+
+// IsIncomplete reports whether the value that came with err is usable, though not whole.
+func IsIncomplete(err error) bool {
+	_, incomplete := errors.AsType[*Incomplete](err)
+	return incomplete
+}
+
+// Failures lists the causes of an *Incomplete. Any other error is its own only cause.
+func Failures(err error) []error {
+	if incomplete, ok := errors.AsType[*Incomplete](err); ok {
+		return incomplete.Failures
+	}
+	if err == nil {
+		return nil
+	}
+	return []error{err}
 }

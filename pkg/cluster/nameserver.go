@@ -4,230 +4,234 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/mqdual/mqdual/internal/wire"
 )
 
-const (
-	// failoverDelay is how long a name server may be silent before the next is asked as well.
-	failoverDelay = 100 * time.Millisecond
-	// secondOpinionWait is how long "no such topic" waits for another name server to know better,
-	// as it will when the first has only just started.
-	secondOpinionWait = 300 * time.Millisecond
-)
+// secondOpinionWait is how long the other name servers get once one has answered, if that answer
+// has every broker that is expected.
+const secondOpinionWait = 300 * time.Millisecond
 
-// Broker is a master and its slaves.
-type Broker struct {
-	Name string
-	// Cluster is RocketMQ's own cluster name, which is usually DefaultCluster.
-	Cluster string
-	// Master is an address, or "" while the master is down.
-	Master string
-	Slaves []string
+// nameServers is what a reader has learned of its name servers so far.
+type nameServers struct {
+	mu sync.Mutex
+	// silentFor is the longest that each has been waited for in vain since it last answered.
+	silentFor map[string]time.Duration
+	// listed are the broker addresses that each last knew. They outlast its silence, so that a mixed
+	// list does not pass while one of its clusters restarts.
+	listed map[string][]string
 }
 
-func (b Broker) label() string {
-	if b.Master == "" {
-		return "broker " + b.Name
-	}
-	return "broker " + b.Name + " (" + b.Master + ")"
-}
-
-type brokerData struct {
-	Cluster     string           `json:"cluster"`
-	BrokerName  string           `json:"brokerName"`
-	BrokerAddrs map[int64]string `json:"brokerAddrs"`
-}
-
-func (d brokerData) broker() Broker {
-	broker := Broker{Name: d.BrokerName, Cluster: d.Cluster, Master: d.BrokerAddrs[0]}
-	for _, id := range slices.Sorted(maps.Keys(d.BrokerAddrs)) {
-		if id != 0 {
-			broker.Slaves = append(broker.Slaves, d.BrokerAddrs[id])
-		}
-	}
-	return broker
-}
-
-// TopicConfig is a topic's queues on one broker.
-type TopicConfig struct {
-	ReadQueues  int `json:"readQueueNums"`
-	WriteQueues int `json:"writeQueueNums"`
-	Perm        int `json:"perm"`
-}
-
-// Readable reports whether consumers may pull from it.
-func (t TopicConfig) Readable() bool { return t.Perm&4 != 0 }
-
-// Writable reports whether producers should send to it.
-func (t TopicConfig) Writable() bool { return t.Perm&2 != 0 }
-
-// Route says where a topic lives.
-type Route struct {
-	Topic string
-	// Parts are sorted by broker name.
-	Parts []RoutePart
-}
-
-// RoutePart is one broker's part of a topic.
-type RoutePart struct {
-	Broker Broker
-	TopicConfig
-}
-
-// Queues are the queues that a group divides among its members, sorted. Like Java's list, it
-// includes those of a broker whose master is down.
-func (r Route) Queues() []Queue {
-	var queues []Queue
-	for _, part := range r.Parts {
-		queues = append(queues, part.Queues(r.Topic)...)
-	}
-	return queues
-}
-
-// Queues are this broker's share of Route.Queues.
-func (p RoutePart) Queues(topic string) []Queue {
-	var queues []Queue
-	for id := 0; id < p.ReadQueues && p.Readable(); id++ {
-		queues = append(queues, Queue{Topic: topic, BrokerName: p.Broker.Name, QueueId: id})
-	}
-	return queues
-}
-
-// Broker finds a broker by name. One that is not in the route has no master.
-func (r Route) Broker(name string) Broker {
-	for _, part := range r.Parts {
-		if part.Broker.Name == name {
-			return part.Broker
-		}
-	}
-	return Broker{Name: name}
-}
-
-// Route fails with ErrNoTopic for a topic that no name server knows.
-func (r *Reader) Route(ctx context.Context, topic string) (Route, error) {
-	body, err := askCluster[struct {
-		BrokerDatas []brokerData `json:"brokerDatas"`
-		QueueDatas  []struct {
-			BrokerName string `json:"brokerName"`
-			TopicConfig
-		} `json:"queueDatas"`
-	}](ctx, r, request{
-		code: wire.Route, fields: wire.Fields{wire.Text("topic", r.names.wrap(topic))}, action: "find topic", subject: topic,
-	})
-	route := Route{Topic: topic}
-	for _, queues := range body.QueueDatas {
-		part := RoutePart{Broker: Broker{Name: queues.BrokerName}, TopicConfig: queues.TopicConfig}
-		if i := slices.IndexFunc(body.BrokerDatas, func(d brokerData) bool { return d.BrokerName == queues.BrokerName }); i >= 0 {
-			part.Broker = body.BrokerDatas[i].broker()
-		}
-		route.Parts = append(route.Parts, part)
-	}
-	slices.SortFunc(route.Parts, func(a, b RoutePart) int { return cmp.Compare(a.Broker.Name, b.Broker.Name) })
-	return route, err
-}
-
-type brokerTable struct {
-	Table map[string]brokerData `json:"brokerAddrTable"`
-}
-
-func brokerTableRequest() request { return request{code: wire.ClusterInfo, action: "list the brokers"} }
-
-func (t brokerTable) brokers() (brokers []Broker) {
-	for _, name := range slices.Sorted(maps.Keys(t.Table)) {
-		brokers = append(brokers, t.Table[name].broker())
-	}
-	return brokers
-}
-
-// Brokers lists the registered brokers by name, as the first name server to answer knows them.
-func (r *Reader) Brokers(ctx context.Context) ([]Broker, error) {
-	table, err := askCluster[brokerTable](ctx, r, brokerTableRequest())
-	return table.brokers(), err
-}
-
-// BrokersAt is Brokers as one of the cluster's name servers knows them.
-func (r *Reader) BrokersAt(ctx context.Context, nameServer string) ([]Broker, error) {
-	table, err := askNameServers[brokerTable](ctx, r, []string{nameServer}, brokerTableRequest())
-	return table.brokers(), err
-}
-
-// TopicNames lists the topics that the name servers know, sorted.
-func (r *Reader) TopicNames(ctx context.Context) ([]string, error) {
-	body, err := askCluster[struct {
-		Topics []string `json:"topicList"`
-	}](ctx, r, request{code: wire.TopicList, action: "list the topics"})
-	var topics []string
-	for _, name := range body.Topics {
-		if topic, inside := r.names.unwrap(name); inside {
-			topics = append(topics, topic)
-		}
-	}
-	slices.Sort(topics)
-	return topics, err
+func newNameServers() *nameServers {
+	return &nameServers{silentFor: map[string]time.Duration{}, listed: map[string][]string{}}
 }
 
 func nameServerLabel(addresses []string) string { return "name server " + strings.Join(addresses, ";") }
 
-// askNameServers returns the first good answer. It stays with the server that gave it, so that
-// servers that briefly disagree do not make routes flap.
-func askNameServers[T any](ctx context.Context, r *Reader, addresses []string, q request) (body T, err error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	type answer struct {
-		index int
-		reply *wire.Frame
-		err   error
+func brokerTableRequest() request { return request{code: wire.ClusterInfo, action: "list the brokers"} }
+
+// nameServerReply is all that one name server said.
+type nameServerReply struct {
+	Answer
+	// body answers the further question. It is nil where that was about an unknown topic.
+	body []byte
+	// proxy is set where the server answered that question but lists no brokers, as a 5.x proxy does.
+	proxy bool
+	err   error
+}
+
+// askNameServers asks every name server side by side for its brokers, after a further question
+// unless that is nil. It returns the view, and the bodies of the answers to that question.
+func (r *Reader) askNameServers(ctx context.Context, question *request) (view View, bodies [][]byte, err error) {
+	addresses := r.config.NameServers
+	arrivals := make(chan nameServerReply, len(addresses))
+	for _, address := range addresses {
+		// The call outlasts this one, so that a late answer still shows that the server is back.
+		go func() { arrivals <- r.askNameServer(context.WithoutCancel(ctx), address, question) }()
 	}
+	seen := r.seen.load()
+
+	var answered []nameServerReply
+	var firstAnswer time.Time
+	var failure error
+	pending := slices.Clone(addresses)
+	for len(pending) > 0 {
+		var enough <-chan time.Time
+		wait := r.waitForOthers(err, seen)
+		if len(answered) > 0 {
+			enough = time.After(time.Until(firstAnswer.Add(r.nameServers.worthWaiting(pending, wait))))
+		}
+		select {
+		case <-ctx.Done():
+			return View{}, nil, r.failure(nameServerLabel(addresses), *cmp.Or(question, new(brokerTableRequest())), nil, context.Cause(ctx))
+		case <-enough:
+			r.nameServers.waitedInVain(pending, wait)
+			pending = nil
+		case reply := <-arrivals:
+			pending = slices.DeleteFunc(pending, func(address string) bool { return address == reply.NameServer })
+			if reply.err != nil {
+				failure = cmp.Or(failure, reply.err)
+				continue
+			}
+			firstAnswer = cmp.Or(firstAnswer, time.Now())
+			answered = append(answered, reply)
+			slices.SortFunc(answered, func(a, b nameServerReply) int {
+				return slices.Index(addresses, a.NameServer) - slices.Index(addresses, b.NameServer)
+			})
+			view, bodies, err = r.combine(answered, seen)
+		}
+	}
+	if len(answered) == 0 {
+		return View{Silent: addresses}, nil, failure
+	}
+	r.seen.save(view, seen)
+	return view, bodies, err
+}
+
+// waitForOthers is how long further name servers get after the first answer. soFar is the error of
+// the view that the answers so far give.
+func (r *Reader) waitForOthers(soFar error, seen seenBrokers) time.Duration {
+	switch {
+	case soFar != nil:
+		return r.config.Timeout // They may know the broker that is missing.
+	case len(r.config.ExpectBrokers) == 0 && !seen.knowsAll(r.config.NameServers):
+		return r.config.Timeout / 2 // Nothing else says which brokers to expect of them.
+	}
+	return min(secondOpinionWait, r.config.Timeout)
+}
+
+// combine gives the view and the bodies of some replies. Proxies show no brokers to compare.
+func (r *Reader) combine(replies []nameServerReply, seen seenBrokers) (view View, bodies [][]byte, err error) {
+	var answers []Answer
+	for _, reply := range replies {
+		if reply.body != nil {
+			bodies = append(bodies, reply.body)
+		}
+		if !reply.proxy {
+			answers = append(answers, reply.Answer)
+		}
+	}
+	if len(answers) > 0 {
+		view, err = r.viewOf(answers, seen)
+	}
+	return view, bodies, err
+}
+
+// askNameServer lists the brokers last. A broker that dies between the two requests is then missed,
+// and not taken for one that lacks the topic.
+func (r *Reader) askNameServer(ctx context.Context, address string, question *request) (reply nameServerReply) {
+	reply.NameServer = address
+	if question != nil {
+		reply.body, reply.err = r.callNameServer(ctx, address, *question)
+		if reply.err != nil && !errors.Is(reply.err, ErrNoTopic) {
+			return reply
+		}
+	}
+	reply.Brokers, reply.err = r.brokersAt(ctx, address)
+	if question != nil && (errors.Is(reply.err, ErrUnsupported) || errors.Is(reply.err, ErrDenied)) {
+		reply.proxy, reply.err = true, nil
+	}
+	return reply
+}
+
+func (r *Reader) brokersAt(ctx context.Context, address string) ([]Broker, error) {
+	body, err := r.callNameServer(ctx, address, brokerTableRequest())
+	if err != nil {
+		return nil, err
+	}
+	var table struct {
+		Brokers map[string]brokerData `json:"brokerAddrTable"`
+	}
+	if err := wire.Unmarshal(body, &table); err != nil {
+		return nil, r.failure(nameServerLabel([]string{address}), brokerTableRequest(), nil, err)
+	}
+	var brokers []Broker
+	for _, name := range slices.Sorted(maps.Keys(table.Brokers)) {
+		broker := table.Brokers[name].broker()
+		broker.Name = name
+		if len(broker.Addresses()) > 0 {
+			brokers = append(brokers, broker)
+		}
+	}
+	return brokers, nil
+}
+
+func (r *Reader) callNameServer(ctx context.Context, address string, q request) ([]byte, error) {
 	// A name server ignores the remark. A web server at that address answers at a line's end, and
 	// would otherwise stay silent until the timeout.
 	frame := q.frame()
 	frame.Remark = "\r\n\r\n"
-	answers := make(chan answer, len(addresses))
-	first, asked := int(r.preferred.Load()), 0
-	askNext := func() {
-		if asked == len(addresses) {
-			return
-		}
-		index := (first + asked) % len(addresses)
-		asked++
-		go func() {
-			reply, err := r.pool.Call(ctx, addresses[index], frame)
-			answers <- answer{index, reply, err}
-		}()
+	reply, err := r.pool.Call(ctx, address, frame)
+	if err == nil {
+		r.nameServers.heardFrom(address)
 	}
+	if err != nil || reply.Code != wire.OK {
+		return nil, r.failure(nameServerLabel([]string{address}), q, reply, err)
+	}
+	return reply.Body, nil
+}
 
-	var failure *Error
-	var giveUp <-chan time.Time
-	askNext()
-	for answered := 0; answered < len(addresses); {
-		select {
-		case <-giveUp:
-			return body, failure
-		case <-time.After(failoverDelay):
-		case a := <-answers:
-			answered++
-			if a.err == nil && a.reply.Code == wire.OK {
-				if a.err = wire.Unmarshal(a.reply.Body, &body); a.err == nil {
-					if len(addresses) > 1 {
-						r.preferred.Store(int32(a.index))
-					}
-					return body, nil
-				}
-				a.reply = nil
-			}
-			if giveUp == nil {
-				failure = r.failure(nameServerLabel(addresses), q, a.reply, a.err)
-				if errors.Is(failure, ErrNoTopic) {
-					giveUp = time.After(secondOpinionWait)
-				}
-			}
-		}
-		askNext()
+// worthWaiting returns wait, or 0 if all of the servers have already been silent for that long.
+func (n *nameServers) worthWaiting(addresses []string, wait time.Duration) time.Duration {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if slices.ContainsFunc(addresses, func(address string) bool { return n.silentFor[address] < wait }) {
+		return wait
 	}
-	return body, failure
+	return 0
+}
+
+func (n *nameServers) waitedInVain(addresses []string, wait time.Duration) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, address := range addresses {
+		n.silentFor[address] = max(n.silentFor[address], wait)
+	}
+}
+
+func (n *nameServers) heardFrom(address string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.silentFor, address)
+}
+
+// checkOneCluster fails unless the name servers that know brokers are all linked by broker addresses
+// that they have, or have had, in common. One that is silent or empty proves nothing.
+func (n *nameServers) checkOneCluster(answers []Answer, seen seenBrokers) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, answer := range answers {
+		var addresses []string
+		for _, broker := range answer.Brokers {
+			addresses = append(addresses, broker.Addresses()...)
+		}
+		if len(addresses) > 0 {
+			n.listed[answer.NameServer] = addresses
+		}
+	}
+	servers := slices.Sorted(maps.Keys(n.listed))
+	if len(servers) < 2 {
+		return nil
+	}
+	addressesOf := func(server string) []string { return slices.Concat(n.listed[server], seen.addressesAt(server)) }
+	first, unlinked := servers[0], servers[1:]
+	linked := addressesOf(first)
+	for len(unlinked) > 0 {
+		next := slices.IndexFunc(unlinked, func(server string) bool {
+			return slices.ContainsFunc(addressesOf(server), func(address string) bool { return containsAddress(linked, address) })
+		})
+		if next < 0 {
+			return fmt.Errorf("%w, as %s knows the broker at %s, and %s the one at %s; give each cluster its own -n or entry under clusters",
+				ErrMixed, first, n.listed[first][0], unlinked[0], n.listed[unlinked[0]][0])
+		}
+		linked = append(linked, addressesOf(unlinked[next])...)
+		unlinked = slices.Delete(unlinked, next, next+1)
+	}
+	return nil
 }

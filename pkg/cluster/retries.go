@@ -25,5 +25,5 @@ func (r *Reader) AsGroup(ctx context.Context, broker Broker, group string) (*Rea
 	if err != nil && !errors.Is(err, ErrDenied) {
 		return nil, err
 	}
-	return &Reader{config: r.config, names: r.names, pool: r.pool, pullGroup: group}, nil
+	return &Reader{config: r.config, names: r.names, pool: r.pool, pullGroup: group, nameServers: r.nameServers, seen: r.seen}, nil
 }

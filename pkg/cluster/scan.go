@@ -190,7 +190,7 @@ func (s scan) next(ctx context.Context, stream *Stream, broker *Broker) (Batch, 
 			return batch, nil, err
 		}
 		// The master may have moved. If no name server answers, the old address is the best guess.
-		if route, err := s.reader.Route(ctx, stream.Queue.Topic); err == nil {
+		if route, err := s.reader.Route(ctx, stream.Queue.Topic); err == nil || IsIncomplete(err) {
 			*broker = route.Broker(stream.Queue.BrokerName)
 		}
 	}

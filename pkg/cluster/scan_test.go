@@ -28,9 +28,9 @@ func wholeTopic(t *testing.T, c *testbed.Cluster, topic string) (*cluster.Reader
 	if err != nil {
 		t.Fatal(err)
 	}
-	spans, failures := reader.Spans(t.Context(), route)
-	if len(failures) > 0 {
-		t.Fatal(failures)
+	spans, err := reader.Spans(t.Context(), route)
+	if err != nil {
+		t.Fatal(err)
 	}
 	return reader, spans
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,37 +10,32 @@ import (
 	"time"
 
 	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/internal/words"
 )
 
-// Spans are the whole of what a topic's queues hold now. Queues that cannot be read are left out,
-// and failures says why.
-func (r *Reader) Spans(ctx context.Context, route Route) (spans []Span, failures []error) {
+// Spans are the whole of what a route's queues hold now. Those that cannot be read are left out, and
+// an *Incomplete says why.
+func (r *Reader) Spans(ctx context.Context, route Route) ([]Span, error) {
 	return r.spans(ctx, route, func(span Span) (Span, error) { return span, nil })
 }
 
-func (r *Reader) spans(ctx context.Context, route Route, narrow func(Span) (Span, error)) (spans []Span, failures []error) {
-	type answer struct {
-		spans []Span
-		err   error
-	}
-	answers, _ := Each(route.Parts, func(part RoutePart) (answer, error) { // Failures travel in the answers.
+func (r *Reader) spans(ctx context.Context, route Route, narrow func(Span) (Span, error)) ([]Span, error) {
+	byBroker, err := Gather(route.Parts, func(part RoutePart) ([]Span, error) {
+		beyond := make(chan error, 1)
+		go func() { beyond <- r.checkBeyond(ctx, route.Topic, part) }()
 		spans, err := r.brokerSpans(ctx, route.Topic, part, narrow)
-		return answer{spans, err}, nil
+		return spans, cmp.Or(err, <-beyond)
 	})
-	for _, a := range answers {
-		if spans = append(spans, a.spans...); a.err != nil {
-			failures = append(failures, a.err)
-		}
-	}
-	return spans, failures
+	return slices.Concat(byBroker...), err
+}
+
+func (r *Reader) unreadable(topic string, part RoutePart, cause error) error {
+	return r.failure(part.Broker.label(), request{action: "read", subject: topic}, nil, cause)
 }
 
 func (r *Reader) brokerSpans(ctx context.Context, topic string, part RoutePart, narrow func(Span) (Span, error)) ([]Span, error) {
-	unreadable := func(format string, args ...any) error {
-		return r.failure(part.Broker.label(), request{action: "read", subject: topic}, nil, fmt.Errorf(format, args...))
-	}
-	if !part.Readable() {
-		return nil, unreadable("its perm is %d, which forbids reading; set it to 6 with mqadmin updateTopicPerm", part.Perm)
+	if !part.Readable() && part.Broker.Master != "" {
+		return nil, r.unreadable(topic, part, fmt.Errorf("its perm is %d, which forbids reading; set it to 6 with mqadmin updateTopicPerm", part.Perm))
 	}
 	ranges, err := r.Ranges(ctx, part.Broker, topic)
 	if err != nil && !errors.Is(err, ErrDenied) && !errors.Is(err, ErrUnsupported) {
@@ -60,12 +56,31 @@ func (r *Reader) brokerSpans(ctx context.Context, topic string, part RoutePart, 
 	if err != nil {
 		return nil, err
 	}
-	for queue, held := range ranges {
-		if queue.QueueId >= part.ReadQueues && held.Max > held.Min {
-			return spans, unreadable("only %d of its %d queues can be read, and the others hold messages; raise readQueueNums", part.ReadQueues, part.WriteQueues)
+	return spans, nil
+}
+
+// checkBeyond fails if the topic has messages in queues that cannot be pulled, as after a shrink.
+func (r *Reader) checkBeyond(ctx context.Context, topic string, part RoutePart) error {
+	ends, err := r.endsBeyond(ctx, part.Broker, topic, part.ReadQueues, max(part.ReadQueues, part.WriteQueues)+longEmptyRun)
+	if err != nil {
+		return err
+	}
+	var count int64
+	queuesNeeded := 0
+	for queue, end := range ends {
+		// An account that may not ask for the start is told of expired messages too.
+		if held, err := r.Range(ctx, part.Broker, queue); err == nil {
+			end = held.Max - held.Min
+		}
+		if end > 0 {
+			count, queuesNeeded = count+end, max(queuesNeeded, queue.QueueId+1)
 		}
 	}
-	return spans, nil
+	if count == 0 {
+		return nil
+	}
+	return r.unreadable(topic, part, fmt.Errorf("only %d of its %d queues can be read, and the others hold %s; raise readQueueNums to %[2]d",
+		part.ReadQueues, queuesNeeded, words.Count(count, "message")))
 }
 
 // Narrow keeps the part of a span that was stored from one time up to another. A zero time is no bound.
@@ -104,19 +119,13 @@ func (r *Reader) Cursor(topic string, since time.Time) *Cursor {
 }
 
 // Ahead is what is stored beyond the cursor, up to a time unless that is zero. It returns what
-// could be found together with why the rest could not.
-func (c *Cursor) Ahead(ctx context.Context, to time.Time) (spans []Span, failures []error) {
-	route, err := c.reader.Route(ctx, c.topic)
-	if err != nil {
-		return nil, []error{err}
+// could be found together with an *Incomplete, unless it fails as Route does.
+func (c *Cursor) Ahead(ctx context.Context, to time.Time) ([]Span, error) {
+	route, routeErr := c.reader.Route(ctx, c.topic)
+	if routeErr != nil && !IsIncomplete(routeErr) {
+		return nil, routeErr
 	}
-	for queue := range c.next {
-		// A broker without a slave leaves the route when it dies.
-		if !slices.ContainsFunc(route.Parts, func(part RoutePart) bool { return part.Broker.Name == queue.BrokerName }) {
-			route.Parts = append(route.Parts, RoutePart{Broker{Name: queue.BrokerName}, TopicConfig{Perm: 4}})
-		}
-	}
-	spans, failures = c.reader.spans(ctx, route, func(span Span) (Span, error) {
+	spans, err := c.reader.spans(ctx, route, func(span Span) (Span, error) {
 		next, seen := c.next[span.Queue]
 		if !seen {
 			return c.reader.Narrow(ctx, span, c.Since, to)
@@ -129,7 +138,7 @@ func (c *Cursor) Ahead(ctx context.Context, to time.Time) (spans []Span, failure
 	for _, span := range spans {
 		c.next[span.Queue] = span.From
 	}
-	return spans, failures
+	return spans, JoinFailures(routeErr, err)
 }
 
 // Move puts the cursor of a queue at an offset.
@@ -176,12 +185,5 @@ func (r *Reader) oldestStored(ctx context.Context, broker Broker) time.Time {
 	return time.Now()
 }
 
-// LacksTopic reports whether a failure means that the cluster has no such topic. Name servers say
-// the same of every topic while no broker is up.
-func (r *Reader) LacksTopic(ctx context.Context, failure error) bool {
-	if !errors.Is(failure, ErrNoTopic) {
-		return false
-	}
-	brokers, err := r.Brokers(ctx)
-	return err == nil && len(brokers) > 0
-}
+// LacksTopic reports whether an error of Route or Ahead means that the whole cluster has no such topic.
+func LacksTopic(err error) bool { return errors.Is(err, ErrNoTopic) && !IsIncomplete(err) }

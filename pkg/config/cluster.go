@@ -31,7 +31,14 @@ type Cluster struct {
 	Timeout       time.Duration `yaml:"timeout"`
 	// Source says where the name servers came from, such as "mqdual.yaml:3" or "-n".
 	Source string `yaml:"-"`
+	// State is the folder in which the cluster's brokers are remembered. The default is StateFolder.
+	State string `yaml:"-"`
+	// SourceArgs are the arguments that a command line needs to find the cluster where this one did.
+	SourceArgs []string `yaml:"-"`
 }
+
+// Selection is the arguments that aim a suggested command at the cluster.
+func (c Cluster) Selection() []string { return append([]string{"--cluster", c.Name}, c.SourceArgs...) }
 
 // Secret is a value that formats, logs and encodes as a placeholder. Convert it to read it.
 type Secret string
@@ -102,8 +109,8 @@ func (c Cluster) Validate() error {
 			return under("name-server", err)
 		}
 	}
-	for _, address := range c.ExpectBrokers {
-		if err := checkAddress(address); err != nil {
+	for _, pin := range c.Pins() {
+		if err := checkAddress(pin.Address); err != nil {
 			return under("expect-brokers", err)
 		}
 	}

@@ -92,8 +92,8 @@ func open(ctx context.Context, reader *cluster.Reader, group string, filter Filt
 		}
 		return !part.Readable()
 	})
-	spans, failures := reader.Spans(ctx, route)
-	b.problems = append(b.problems, failures...)
+	spans, err := reader.Spans(ctx, route)
+	b.problems = append(b.problems, cluster.Failures(err)...)
 	for _, span := range spans {
 		if span.From == span.Until {
 			continue

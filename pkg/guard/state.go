@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/gofrs/flock"
 
@@ -15,19 +14,10 @@ import (
 // State is the folder that holds the journals and locks.
 type State string
 
-// FindState returns $MQDUAL_STATE, or else the user's state folder. It creates nothing.
+// FindState is config.StateFolder.
 func FindState(getenv func(string) string) (State, error) {
-	switch {
-	case getenv("MQDUAL_STATE") != "":
-		return State(getenv("MQDUAL_STATE")), nil
-	case getenv("XDG_STATE_HOME") != "":
-		return State(filepath.Join(getenv("XDG_STATE_HOME"), "mqdual")), nil
-	case runtime.GOOS == "windows" && getenv("LOCALAPPDATA") != "":
-		return State(filepath.Join(getenv("LOCALAPPDATA"), "mqdual")), nil
-	case getenv("HOME") != "":
-		return State(filepath.Join(getenv("HOME"), ".local", "state", "mqdual")), nil
-	}
-	return "", config.Errorf("there is no home folder for the journal; set MQDUAL_STATE to a writable folder")
+	folder, err := config.StateFolder(getenv)
+	return State(folder), err
 }
 
 // Lock keeps other processes that use this folder from writing to a group, under whatever name

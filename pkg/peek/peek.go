@@ -112,23 +112,24 @@ func (r *reading) run(ctx context.Context) error {
 	if r.From != nil {
 		r.cursor.Since = r.From.Time
 	}
-	spans, failures := r.cursor.Ahead(ctx, r.To)
+	spans, unread := r.cursor.Ahead(ctx, r.To)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if r.NoTopic = len(spans) == 0 && len(failures) == 1 && r.reader.LacksTopic(ctx, failures[0]); r.NoTopic {
+	r.NoTopic = cluster.LacksTopic(unread)
+	if r.NoTopic {
 		return nil
 	}
 	for _, wanted := range r.Queues {
-		if len(failures) == 0 && !slices.ContainsFunc(spans, func(s cluster.Span) bool { return sameQueue(wanted, s.Queue) }) {
+		if unread == nil && !slices.ContainsFunc(spans, func(s cluster.Span) bool { return sameQueue(wanted, s.Queue) }) {
 			r.NoQueue = append(r.NoQueue, wanted)
 		}
 	}
 	if len(r.Queues) > 0 && len(r.NoQueue) == len(r.Queues) {
 		return nil
 	}
-	spans, failures = r.chosen(spans, failures)
-	r.problems(failures...)
+	spans, unread = r.chosen(spans, unread)
+	r.problems(unread)
 	for _, span := range spans {
 		r.cursor.Move(span.Queue, span.Until)
 	}
@@ -146,9 +147,9 @@ func sameQueue(a, b cluster.Queue) bool {
 }
 
 // chosen keeps the query's queues. Where all of them are there, no failure concerns it.
-func (r *reading) chosen(spans []cluster.Span, failures []error) ([]cluster.Span, []error) {
+func (r *reading) chosen(spans []cluster.Span, unread error) ([]cluster.Span, error) {
 	if len(r.Queues) == 0 {
-		return spans, failures
+		return spans, unread
 	}
 	spans = slices.DeleteFunc(spans, func(s cluster.Span) bool {
 		return !slices.ContainsFunc(r.Queues, func(q cluster.Queue) bool { return sameQueue(q, s.Queue) })
@@ -156,7 +157,7 @@ func (r *reading) chosen(spans []cluster.Span, failures []error) ([]cluster.Span
 	if len(spans) == len(r.Queues) {
 		return spans, nil
 	}
-	return spans, failures
+	return spans, unread
 }
 
 // showStored shows what the queues hold already.
@@ -203,7 +204,7 @@ func (r *reading) follow(ctx context.Context) error {
 		if err := cluster.Sleep(ctx, followEvery); err != nil {
 			return err
 		}
-		spans, failures := r.chosen(r.cursor.Ahead(ctx, time.Time{}))
+		spans, unread := r.chosen(r.cursor.Ahead(ctx, time.Time{}))
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
@@ -214,7 +215,8 @@ func (r *reading) follow(ctx context.Context) error {
 		if err := r.showMerged(ctx, spans); err != nil {
 			return err
 		}
-		if r.problems(failures...); !r.Incomplete && len(r.reported) > 0 {
+		r.problems(unread)
+		if !r.Incomplete && len(r.reported) > 0 {
 			clear(r.reported)
 			r.observer.Note("every queue can be read again")
 		}
@@ -267,8 +269,8 @@ func (r *reading) show(ctx context.Context, m *message.Message) error {
 }
 
 func (r *reading) problems(problems ...error) {
-	for _, problem := range problems {
-		if problem == nil || errors.Is(problem, context.Canceled) {
+	for _, problem := range cluster.Failures(cluster.JoinFailures(problems...)) {
+		if errors.Is(problem, context.Canceled) {
 			continue
 		}
 		if r.Incomplete = true; !r.reported[problem.Error()] {

@@ -69,7 +69,7 @@ func (c *Comparison) newSide(index int, topic Topic) *side {
 
 func (s *side) plan(ctx context.Context) {
 	s.spans = s.ahead(ctx, s.comparison.windowEnd())
-	if s.absent = len(s.spans) == 0 && len(s.failures) == 1 && s.Reader.LacksTopic(ctx, s.failures[0]); s.absent {
+	if s.absent {
 		return
 	}
 	var err error
@@ -86,7 +86,8 @@ func (s *side) ahead(ctx context.Context, to time.Time) (spans []cluster.Span) {
 	if to.After(time.Now()) {
 		to = time.Time{} // That spares a search in every queue.
 	}
-	spans, s.failures = s.cursor.Ahead(ctx, to)
+	spans, err := s.cursor.Ahead(ctx, to)
+	s.failures, s.absent = cluster.Failures(err), cluster.LacksTopic(err)
 	return spans
 }
 

@@ -83,20 +83,25 @@ func (v *visit) read(ctx context.Context) {
 }
 
 func (v *visit) identify(ctx context.Context) (err error) {
+	v.Survey, err = guard.Ask(ctx, v.reader)
 	// A broker that starts or stops reaches its name servers one after another.
-	if v.Survey, err = guard.Ask(ctx, v.reader, guard.Patience); err == nil && v.Survey.Disagreement() != "" && cluster.Sleep(ctx, pause) == nil {
-		v.Survey, err = guard.Ask(ctx, v.reader, guard.Patience)
+	if err == nil && v.Survey.Disagreement() != "" && cluster.Sleep(ctx, pause) == nil {
+		v.Survey, err = guard.Ask(ctx, v.reader)
 	}
 	switch {
 	case err != nil:
 		return cmp.Or(errors.Unwrap(err), err)
-	case v.Survey.Disagreement() != "":
-		return v.keepTo(v.Survey.Answers[0].NameServer)
-	case len(v.Survey.Brokers) == 0:
-		return errors.New("no broker is registered with the name servers; check that the brokers are running")
+	case v.Survey.Mixed():
+		return v.keepTo(v.Survey.View.Answers[0].NameServer)
 	}
-	v.Notes, err = v.Survey.Check(v.Config.ExpectBrokers)
-	return err
+	if err := v.Survey.CheckPins(v.Config); err != nil {
+		return err
+	}
+	for _, failure := range cluster.Failures(v.Survey.Unread) {
+		v.unchecked("", "", failure.Error())
+	}
+	v.Notes = v.Survey.Notes()
+	return nil
 }
 
 // keepTo makes the rest of the visit go by one name server.
@@ -113,23 +118,27 @@ func (v *visit) keepTo(nameServer string) error {
 }
 
 func (v *visit) readBrokers(ctx context.Context) {
-	brokers, errs := make([]lint.Broker, len(v.Survey.Brokers)), make([]error, len(v.Survey.Brokers))
-	var asking sync.WaitGroup
-	for i, listed := range v.Survey.Brokers {
-		b := &brokers[i]
-		b.Broker = cluster.Broker(listed)
-		asking.Go(func() { b.Inventory, errs[i] = v.reader.Inventory(ctx, b.Broker) })
+	brokers, err := cluster.Gather(v.Survey.Brokers, func(listed guard.Broker) (*lint.Broker, error) {
+		b := &lint.Broker{Broker: cluster.Broker(listed)}
+		var asking sync.WaitGroup
+		defer asking.Wait()
 		asking.Go(func() { b.Version, _ = v.reader.Version(ctx, b.Broker) }) // It fails only with the inventory.
+		inventory, err := v.reader.Inventory(ctx, b.Broker)
+		if err != nil {
+			return nil, err
+		}
+		b.Inventory = inventory
+		return b, nil
+	})
+	for _, failure := range cluster.Failures(err) {
+		v.unchecked("", "", failure.Error())
 	}
-	asking.Wait()
-	for i, b := range brokers {
-		if errs[i] != nil {
-			v.unchecked("", "", errs[i].Error())
-		} else {
-			v.Brokers = append(v.Brokers, b)
+	for _, b := range brokers {
+		if b != nil {
+			v.Brokers = append(v.Brokers, *b)
 		}
 	}
-	v.Whole = len(v.Brokers) == len(brokers) && v.Survey.Disagreement() == ""
+	v.Whole = err == nil && v.Survey.Unread == nil
 }
 
 func (v *visit) chooseGroups() {

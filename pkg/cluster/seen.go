@@ -1,0 +1,160 @@
+package cluster
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const (
+	seenVersion = 1
+	// maxSeenAddresses bounds the record of a broker that gets a new address at every start.
+	maxSeenAddresses = 64
+)
+
+// seenBroker is the file brokers/NAME_SERVER/BROKER.json in the state folder. The file's presence is
+// what makes the broker expected, so one that is damaged or of a later version still counts.
+type seenBroker struct {
+	Version int `json:"version"`
+	// Addresses are those that it has had, the latest first.
+	Addresses []string `json:"addresses"`
+	// Forgotten is set by Forget. It outweighs a pin, until the broker registers again.
+	Forgotten bool `json:"forgotten,omitempty"`
+}
+
+// seenBrokers are the brokers that have been seen in each name server's cluster, by name.
+type seenBrokers map[string]map[string]seenBroker
+
+// knowsAll reports whether each of some name servers has been seen with a broker.
+func (s seenBrokers) knowsAll(nameServers []string) bool {
+	return !slices.ContainsFunc(nameServers, func(address string) bool { return len(s[address]) == 0 })
+}
+
+func (s seenBrokers) addressesAt(nameServer string) (addresses []string) {
+	for _, broker := range s[nameServer] {
+		addresses = append(addresses, broker.Addresses...)
+	}
+	return addresses
+}
+
+// merged has the brokers of all name servers. One is forgotten only if it is so for all that saw it.
+func (s seenBrokers) merged() map[string]seenBroker {
+	merged := map[string]seenBroker{}
+	for _, nameServer := range slices.Sorted(maps.Keys(s)) {
+		for name, broker := range s[nameServer] {
+			if earlier, known := merged[name]; known {
+				broker.Addresses = joinAddresses(earlier.Addresses, broker.Addresses)
+				broker.Forgotten = broker.Forgotten && earlier.Forgotten
+			}
+			merged[name] = broker
+		}
+	}
+	return merged
+}
+
+// seenStore keeps seenBrokers in the state folder. They go by name server address, since the name
+// of a cluster differs from one command line to the next.
+type seenStore struct {
+	state       string
+	nameServers []string
+
+	mu sync.Mutex
+	// unsaved holds what could not be written, which then lasts as long as the process.
+	unsaved seenBrokers
+}
+
+func (s *seenStore) folder(nameServer string) string {
+	return filepath.Join(s.state, "brokers", url.QueryEscape(strings.ToLower(nameServer)))
+}
+
+// load reads the files each time, so that a running process hears of a Forget.
+func (s *seenStore) load() seenBrokers {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	seen := seenBrokers{}
+	for _, nameServer := range s.nameServers {
+		seen[nameServer] = readSeen(s.folder(nameServer))
+		maps.Copy(seen[nameServer], s.unsaved[nameServer])
+	}
+	return seen
+}
+
+func readSeen(folder string) map[string]seenBroker {
+	brokers := map[string]seenBroker{}
+	files, _ := os.ReadDir(folder) // Without the folder, nothing has been seen.
+	for _, file := range files {
+		escaped, isRecord := strings.CutSuffix(file.Name(), ".json")
+		name, err := url.QueryUnescape(escaped)
+		if !isRecord || err != nil {
+			continue
+		}
+		var broker seenBroker
+		data, err := os.ReadFile(filepath.Join(folder, file.Name()))
+		if err != nil || json.Unmarshal(data, &broker) != nil {
+			broker = seenBroker{}
+		}
+		brokers[name] = broker
+	}
+	return brokers
+}
+
+// save records the view's brokers for each name server that knows any of them, where that is news.
+func (s *seenStore) save(view View, before seenBrokers) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, answer := range view.Answers {
+		if len(answer.Brokers) == 0 {
+			continue
+		}
+		for _, broker := range view.Brokers {
+			old := before[answer.NameServer][broker.Name]
+			addresses := joinAddresses(broker.Addresses(), old.Addresses)
+			addresses = addresses[:min(len(addresses), maxSeenAddresses)]
+			if old.Forgotten || !slices.Equal(addresses, old.Addresses) {
+				s.keep(answer.NameServer, broker.Name, seenBroker{Addresses: addresses})
+			}
+		}
+	}
+}
+
+func (s *seenStore) keep(nameServer, name string, broker seenBroker) {
+	if s.write(nameServer, name, broker) == nil {
+		delete(s.unsaved[nameServer], name)
+		return
+	}
+	if s.unsaved[nameServer] == nil {
+		s.unsaved[nameServer] = map[string]seenBroker{}
+	}
+	s.unsaved[nameServer][name] = broker
+}
+
+func (s *seenStore) write(nameServer, name string, broker seenBroker) error {
+	broker.Version = seenVersion
+	data, err := json.Marshal(broker)
+	if err != nil {
+		return err
+	}
+	folder := s.folder(nameServer)
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(folder, url.QueryEscape(name)+".json"), append(data, '\n'), 0o600)
+}
+
+// Forget makes this machine stop expecting a missing broker, until it registers again. It changes
+// only the state folder.
+func (r *Reader) Forget(missing *MissingBroker) error {
+	for _, nameServer := range r.config.NameServers {
+		err := r.seen.write(nameServer, missing.Name, seenBroker{Addresses: missing.Addresses, Forgotten: true})
+		if err != nil {
+			return fmt.Errorf("cannot write to the state folder: %w", err)
+		}
+	}
+	return nil
+}
