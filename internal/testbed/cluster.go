@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,10 @@ import (
 
 // BrokerA is the name of every cluster's first broker.
 const BrokerA = "broker-a"
+
+// Tests reuse ports, so the brokers that one has seen must not be expected by the next. Command
+// gives each process a state folder of its own.
+func init() { _ = os.Setenv("MQDUAL_STATE", os.DevNull) }
 
 // Cluster is a running cluster, real or simulated.
 type Cluster struct {
@@ -128,7 +133,7 @@ func askNameServers[T any](c *Cluster, request wire.Frame) ([]T, error) {
 			continue
 		}
 		var answer T
-		if reply.Code == wire.OK {
+		if reply.Code == wire.OK && len(reply.Body) > 0 {
 			if err := wire.Unmarshal(reply.Body, &answer); err != nil {
 				return nil, err
 			}
@@ -177,69 +182,6 @@ func (c *Cluster) masters() (map[string]string, error) {
 		}
 	}
 	return masters, err
-}
-
-// Topic creates a topic with a unique name and that many queues on every master.
-func (c *Cluster) Topic(t testing.TB, queues int) string {
-	t.Helper()
-	topic := Unique("T")
-	c.CreateTopic(t, topic, queues)
-	return topic
-}
-
-// CreateTopic creates or resizes a topic on the named brokers, or on every master. It returns
-// once the route shows it.
-func (c *Cluster) CreateTopic(t testing.TB, topic string, queues int, brokers ...string) {
-	t.Helper()
-	masters := c.Masters(t)
-	if len(masters) == 0 {
-		t.Fatalf("no broker is registered to create %s on", topic)
-	}
-	if brokers == nil {
-		brokers = slices.Collect(maps.Keys(masters))
-	}
-	for _, broker := range brokers {
-		// The request is repeated because a name server can miss one of two changes made at once.
-		Eventually(t, "the route of "+topic, func() bool {
-			_, err := c.call(masters[broker], wire.Frame{Code: wire.CreateTopic, Fields: wire.Fields{
-				wire.Text("topic", topic), wire.Text("defaultTopic", "TBW102"), wire.Number("perm", 6),
-				wire.Number("readQueueNums", queues), wire.Number("writeQueueNums", queues),
-				wire.Text("topicFilterType", "SINGLE_TAG"), wire.Number("topicSysFlag", 0), wire.Text("order", "false"),
-			}})
-			must(t, err)
-			return !slices.ContainsFunc(c.routes(t, topic), func(r route) bool {
-				return !slices.Contains(r.QueueDatas, queueData{broker, queues})
-			})
-		})
-	}
-}
-
-type route struct{ QueueDatas []queueData }
-
-type queueData struct {
-	BrokerName     string
-	WriteQueueNums int
-}
-
-func (c *Cluster) routes(t testing.TB, topic string) []route {
-	t.Helper()
-	routes, err := askNameServers[route](c, wire.Frame{Code: wire.Route, Fields: wire.Fields{wire.Text("topic", topic)}})
-	must(t, err)
-	return routes
-}
-
-// Queues lists a topic's queues by broker and id. A topic without a route has none.
-func (c *Cluster) Queues(t testing.TB, topic string) []wire.Queue {
-	t.Helper()
-	brokers := c.routes(t, topic)[0].QueueDatas
-	slices.SortFunc(brokers, func(a, b queueData) int { return strings.Compare(a.BrokerName, b.BrokerName) })
-	var queues []wire.Queue
-	for _, broker := range brokers {
-		for id := range broker.WriteQueueNums {
-			queues = append(queues, wire.Queue{Topic: topic, BrokerName: broker.BrokerName, QueueID: id})
-		}
-	}
-	return queues
 }
 
 // Queue names a queue of broker-a.

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"testing"
@@ -34,6 +36,29 @@ func (s *Server) Restart(t testing.TB) {
 	}
 	must(t, s.start())
 	must(t, s.await())
+}
+
+// Wipe kills a broker and starts it again at the same address, on an empty store.
+func (s *Server) Wipe(t testing.TB) {
+	t.Helper()
+	s.Kill()
+	must(t, os.RemoveAll(filepath.Join(s.command().Dir, "store")))
+	s.Restart(t)
+}
+
+// Move stops a broker cleanly, and starts it again on its store at another address.
+func (s *Server) Move(t testing.TB) {
+	t.Helper()
+	port, hold, err := reservePorts()
+	must(t, err)
+	t.Cleanup(func() { hold.Close() })
+	path := filepath.Join(s.command().Dir, "server.properties")
+	properties, err := os.ReadFile(path)
+	must(t, err)
+	// Of a repeated key, the last counts.
+	must(t, os.WriteFile(path, fmt.Appendf(properties, "listenPort=%d\nhaListenPort=%d\n", port, port+1), 0o600))
+	s.Address = fmt.Sprintf("127.0.0.1:%d", port)
+	s.Restart(t)
 }
 
 // PidFile lies in a server's ROCKETMQ_HOME, and tells its process id to those who only attached to it.

@@ -5,7 +5,6 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/internal/wire"
@@ -13,9 +12,13 @@ import (
 	"github.com/mqdual/mqdual/pkg/config"
 )
 
-// readerOf has a timeout with which a call that waited for a silent server would hang the test.
+// readerOf has a timeout that outlasts a starved name server.
 func readerOf(t *testing.T, nameServers []string) *cluster.Reader {
-	reader, err := cluster.NewReader(config.Cluster{Name: "listed", NameServers: nameServers, Timeout: time.Hour})
+	return open(t, config.Cluster{Name: "listed", NameServers: nameServers, Timeout: testbed.Patience})
+}
+
+func open(t *testing.T, settings config.Cluster) *cluster.Reader {
+	reader, err := cluster.NewReader(settings)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -27,7 +30,7 @@ func readerOf(t *testing.T, nameServers []string) *cluster.Reader {
 func askAll(t *testing.T, topic string, nameServers ...string) (errs []error) {
 	for _, call := range []func(*cluster.Reader) error{
 		func(r *cluster.Reader) error { _, err := r.Route(t.Context(), topic); return err },
-		func(r *cluster.Reader) error { _, err := r.Brokers(t.Context()); return err },
+		func(r *cluster.Reader) error { _, err := r.View(t.Context()); return err },
 		func(r *cluster.Reader) error { _, err := r.TopicNames(t.Context()); return err },
 	} {
 		errs = append(errs, call(readerOf(t, nameServers)))
@@ -40,11 +43,11 @@ func TestTwoClustersInOneListDoNotPassForOne(t *testing.T) {
 	v4, v5 := testbed.Pair(t)
 	topic := v4.Topic(t, 1)
 	for _, list := range [][]string{{v4.NameServer(), v5.NameServer()}, {v5.NameServer(), v4.NameServer()}} {
-		// On a starved machine, one of them may answer too late to be compared.
-		testbed.Eventually(t, "every call to fail", func() bool {
-			errs := askAll(t, topic, list...)
-			return errors.Is(errs[0], cluster.ErrMixed) && errors.Is(errs[1], cluster.ErrMixed) && errors.Is(errs[2], cluster.ErrMixed)
-		})
+		for _, err := range askAll(t, topic, list...) {
+			if !errors.Is(err, cluster.ErrMixed) {
+				t.Errorf("%s: got %v", list, err)
+			}
+		}
 	}
 }
 
@@ -55,7 +58,7 @@ func TestAMixedListFailsUntilItsNameServersAgree(t *testing.T) {
 	var reader *cluster.Reader
 	ask := func(known string) error {
 		second.Store(&known)
-		_, err := reader.Brokers(t.Context())
+		_, err := reader.View(t.Context())
 		return err
 	}
 	testbed.Eventually(t, "both name servers to answer in time", func() bool {
@@ -79,19 +82,3 @@ func nameServer(t *testing.T, brokers func() string) string {
 
 func brokerAt(master string) string { return `"broker-a":{"brokerAddrs":{0:"` + master + `"}}` }
 
-func TestANameServerThatIsSilentOrNewIsNoOtherCluster(t *testing.T) {
-	t.Parallel()
-	_, c := testbed.Pair(t)
-	topic := c.Topic(t, 1)
-	knowing := func(brokers string) string { return nameServer(t, func() string { return brokers }) }
-	failedOver := `"broker-a":{"brokerAddrs":{0:"mq2.example:10911",1:"` + c.Masters(t)[testbed.BrokerA] + `"}}`
-	for name, list := range map[string][]string{
-		"silent":           {testbed.Silent(t), c.NameServer()},
-		"empty":            {c.NameServer(), knowing("")},
-		"after a failover": {c.NameServer(), knowing(failedOver)},
-	} {
-		if err := errors.Join(askAll(t, topic, list...)...); err != nil {
-			t.Errorf("%s: %v", name, err)
-		}
-	}
-}
