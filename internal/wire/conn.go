@@ -51,6 +51,8 @@ type Call struct {
 	Err   error
 	// Sent and Ended time the round trip.
 	Sent, Ended time.Time
+	// Conn is the connection that carried it.
+	Conn *Conn
 
 	timer   *time.Timer
 	limiter Limiter
@@ -102,7 +104,7 @@ func (c *Conn) Start(request Frame, timeout time.Duration) *Call {
 
 // register numbers a request and starts its timeout. On a connection that has ended, so has the call.
 func (c *Conn) register(request *Frame, timeout time.Duration) *Call {
-	call := &Call{Done: make(chan struct{}), Sent: time.Now(), limiter: request.Limiter}
+	call := &Call{Done: make(chan struct{}), Sent: time.Now(), Conn: c, limiter: request.Limiter}
 	if c.err != nil {
 		call.end(nil, c.err)
 		return call

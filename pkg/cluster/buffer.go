@@ -14,8 +14,8 @@ func (l Load) plus(other Load) Load { return Load{l.Messages + other.Messages, l
 func (l Load) negative() Load { return Load{-l.Messages, -l.Bytes} }
 
 // Buffer bounds the memory of the streams that share it: their batches until these are released,
-// and the replies that they await. The last pull admitted may pass the limit, and so may the
-// replies to long polls, at most one per stream, since their size cannot be foreseen.
+// and the replies that they await. The last pull admitted may pass the limit. Replies whose size
+// could not be foreseen may pass it by half, and are dropped beyond that: see replyRoom.
 //
 // A stream may use as much as is still free. So one busy queue can take half of the buffer, many
 // share it evenly, and a stuck one leaves room for the others.
@@ -28,7 +28,11 @@ type Buffer struct {
 }
 
 // usage is what a stream, or all of them, has taken. held is part of all.
-type usage struct{ all, held Load }
+type usage struct {
+	all, held Load
+	// decoding is the bytes that the batches being decoded may come to.
+	decoding int64
+}
 
 type waiter struct {
 	own     *usage
@@ -40,7 +44,10 @@ type waiter struct {
 // Decoding waits only for held memory, which handlers will free, and never for other replies.
 type claim struct {
 	expected Load
-	decode   bool
+	// arriving is set for a reply that is already on its way, which it is a waste to refuse.
+	arriving bool
+	// decode is the bytes that a batch may come to once it is decompressed.
+	decode int64
 }
 
 // NewBuffer makes a buffer with a limit on both messages and bytes.
@@ -90,6 +97,20 @@ func (b *Buffer) adjust(own *usage, expected, held Load) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.add(own, expected, held)
+	b.grantWaiting()
+}
+
+// decoded is adjust at the end of a stream's decoding.
+func (b *Buffer) decoded(own *usage, expected, held Load) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.total.decoding -= own.decoding
+	own.decoding = 0
+	b.add(own, expected, held)
+	b.grantWaiting()
+}
+
+func (b *Buffer) grantWaiting() {
 	b.waiting = slices.DeleteFunc(b.waiting, func(w *waiter) bool {
 		granted := b.grant(w.own, w.claim)
 		if granted {
@@ -100,13 +121,18 @@ func (b *Buffer) adjust(own *usage, expected, held Load) {
 }
 
 func (b *Buffer) grant(own *usage, c claim) bool {
-	used := own.all.plus(b.total.all)
-	if c.decode {
-		used = own.held.plus(b.total.held)
+	used, limit := own.all.plus(b.total.all), b.limit
+	switch {
+	case c.decode > 0:
+		used = own.held.plus(b.total.held).plus(Load{Bytes: b.total.decoding})
+	case c.arriving:
+		used.Messages, limit.Bytes = 0, limit.Bytes+limit.Bytes/2
 	}
-	if used.Messages >= b.limit.Messages || used.Bytes >= b.limit.Bytes {
+	if used.Messages >= limit.Messages || used.Bytes >= limit.Bytes {
 		return false
 	}
+	own.decoding += c.decode
+	b.total.decoding += c.decode
 	b.add(own, c.expected, Load{})
 	return true
 }

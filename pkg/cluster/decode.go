@@ -14,6 +14,9 @@ import (
 // large batch.
 const maxBatchBytes = 1 << 20
 
+// largestMessage is what stock clients send at most. A batch may come to that, however small the reply.
+const largestMessage = 4 << 20
+
 // CorruptError is a stored message that cannot be passed on.
 type CorruptError struct {
 	Queue  Queue
@@ -85,7 +88,7 @@ func (s *Stream) decode() (Batch, error) {
 	}
 	room := make([]message.Message, count)
 	batch := Batch{stream: s, End: s.end}
-	kept := 0
+	kept, last := 0, wire.Head{Offset: -1}
 	for len(reply.records) > 0 && batch.load.Bytes < maxBatchBytes {
 		m := &room[kept]
 		rest, err := wire.ReadRecord(reply.records, m)
@@ -112,6 +115,7 @@ func (s *Stream) decode() (Batch, error) {
 		}
 		if m.Offset >= s.next {
 			s.next, s.lastInLog = m.Offset+1, m.CommitLogOffset
+			last.Offset, last.CommitLogOffset, last.StoredMillis = m.Offset, m.CommitLogOffset, m.StoredMillis
 		}
 	}
 
@@ -123,8 +127,11 @@ func (s *Stream) decode() (Batch, error) {
 		batch.memory, s.arrived = reply.memory, arrivedReply{}
 	}
 	reply.memory = nil
-	s.Buffer.adjust(&s.usage, freed.negative(), batch.load)
-	batch.Next = s.next
+	s.Buffer.decoded(&s.usage, freed.negative(), batch.load)
+	batch.Next, s.lastBatchBytes = s.next, batch.load.Bytes
+	if s.Life != nil {
+		s.Life.note(last, s.next)
+	}
 	return batch, nil
 }
 

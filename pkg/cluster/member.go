@@ -39,6 +39,9 @@ func NewMember(cluster config.Cluster, membership Membership) (*Member, error) {
 	m := &Member{Membership: membership, started: time.Now()}
 	var err error
 	m.Reader, err = newReader(cluster, membership.Group, m.answer)
+	if err == nil && m.Listener != nil {
+		m.onReset = func(queue Queue, offset int64) { m.Listener.Reset(map[Queue]int64{queue: offset}) }
+	}
 	return m, err
 }
 

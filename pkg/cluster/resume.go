@@ -87,6 +87,9 @@ func (s resumeSearch) at(ctx context.Context, offset int64) (Stored, error) {
 // takeover is the first offset that the present master has stored since it started or was elected,
 // or the queue's end.
 func (s resumeSearch) takeover(ctx context.Context, held Range) (int64, error) {
+	if held.Max == held.Min {
+		return held.Max, nil
+	}
 	booted, err := s.reader.bootTime(ctx, s.broker)
 	if err != nil {
 		return 0, err

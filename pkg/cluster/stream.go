@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -28,6 +29,8 @@ type StreamOptions struct {
 	// Follow makes Next wait for new messages at the queue's end, some seconds at a time.
 	Follow bool
 	Buffer *Buffer
+	// Life, if set, makes the stream notice that the queue was replaced or has lost its tail.
+	Life *Life
 	// LateReset, if set, is told of a reset that the broker announces to a pull that is still in
 	// flight at Close. A poll cannot be taken back, and no other pull will hear of that reset.
 	LateReset func(offset int64)
@@ -54,13 +57,15 @@ type Stream struct {
 	probeUntil int64
 	// lastInLog is the place in the broker's commit log of the last record that was passed.
 	lastInLog int64
+	// lastBatchBytes is what the next batch is expected to come to, or 0 where that is not known.
+	lastBatchBytes int64
 }
 
 type pendingPull struct {
 	pull
-	broker   Broker
-	call     *wire.Call
-	expected Load
+	broker Broker
+	call   *wire.Call
+	room   replyRoom
 }
 
 // Batch is the next stretch of a queue. It may hold no message.
@@ -73,8 +78,8 @@ type Batch struct {
 	End int64
 	// Expired counts the offsets passed over because the broker has deleted them.
 	Expired int64
-	// Reset says that somebody reset the group to Next, and Overflow that the stream was beyond
-	// the queue's end and now is at Next.
+	// Reset says that somebody reset the group to Next, and Overflow that the queue no longer holds
+	// all that was before the stream's offset. Next is then the queue's end, or what Life says.
 	Reset, Overflow bool
 
 	stream *Stream
@@ -127,12 +132,15 @@ func (s *Stream) read(ctx context.Context, broker Broker) (Batch, error) {
 		}
 		s.discardAhead()
 		s.pace.backOff()
+		if s.Life != nil && !errors.Is(err, ErrBusy) {
+			s.Life.doubt()
+		}
 		if !errors.Is(err, ErrBusy) || busy == busyRetries || Sleep(ctx, 20*time.Millisecond<<busy) != nil {
 			return Batch{}, err
 		}
 		busy++
 	}
-	if err := s.Buffer.take(ctx, &s.usage, claim{decode: true}); err != nil {
+	if err := s.Buffer.take(ctx, &s.usage, claim{decode: cmp.Or(s.lastBatchBytes, largestMessage)}); err != nil {
 		return Batch{}, err
 	}
 	return s.decode()
@@ -171,10 +179,10 @@ func (s *Stream) discardAhead() {
 	freed := s.arrived.expected
 	s.arrived = arrivedReply{}
 	for _, p := range s.inFlight {
-		freed = freed.plus(p.expected)
-		p.stale, p.expected = true, Load{}
+		freed = freed.plus(p.room.giveUp())
+		p.stale = true
 	}
-	s.Buffer.adjust(&s.usage, freed.negative(), Load{})
+	s.Buffer.decoded(&s.usage, freed.negative(), Load{})
 }
 
 // receive takes one reply. It either finishes a batch with no messages, leaves records to decode
@@ -189,14 +197,21 @@ func (s *Stream) receive(ctx context.Context, broker Broker) (batch Batch, done 
 		return batch, false, err // The pull stays in flight for the next call.
 	}
 	s.inFlight = slices.Delete(s.inFlight, 0, 1)
-	if err == nil && !p.stale && !reply.moved {
+	var resumption Resumption
+	lifeEnded := false
+	if s.Life != nil && err == nil && !p.stale && !reply.reset {
+		err = s.Life.judge(ctx, p, reply)
+		resumption, lifeEnded = s.Life.Ended()
+	}
+	taken := p.room.giveUp()
+	if err == nil && !p.stale && !reply.moved && !lifeEnded {
 		s.learn(p, reply)
-		if len(reply.records) > 0 && reply.next > s.next {
-			s.arrived = arrivedReply{records: reply.records, memory: reply.memory, least: p.start, next: reply.next, expected: p.expected}
+		if len(reply.records) > 0 && reply.dropped == 0 && reply.next > s.next {
+			s.arrived = arrivedReply{records: reply.records, memory: reply.memory, least: p.start, next: reply.next, expected: taken}
 			return batch, false, nil
 		}
 	}
-	s.Buffer.adjust(&s.usage, p.expected.negative(), Load{})
+	s.Buffer.adjust(&s.usage, taken.negative(), Load{})
 
 	switch {
 	case reply.reset && err == nil && p.call.Ended.After(s.lastReset):
@@ -206,6 +221,14 @@ func (s *Stream) receive(ctx context.Context, broker Broker) (batch Batch, done 
 		return batch, false, nil
 	case err != nil:
 		return batch, false, err
+	case lifeEnded:
+		batch.Overflow = true
+		s.jump(resumption.Next, reply.held.Max)
+	case reply.dropped > 0 && reply.next > s.next:
+		// Later pulls give way, as they may hold the room that this one needs when it is made again.
+		s.pace.expected.Bytes = int64(len(reply.records) + reply.dropped)
+		s.discardAhead()
+		return batch, false, nil
 	case p.start != s.next && (reply.moved || reply.next <= s.next):
 		return batch, false, nil // An earlier reply has covered this pull's start.
 	case reply.moved && s.next > reply.held.Max:
@@ -216,6 +239,9 @@ func (s *Stream) receive(ctx context.Context, broker Broker) (batch Batch, done 
 			batch.Expired = reply.next - s.next
 		}
 		s.next, s.end = reply.next, max(s.end, reply.held.Max)
+		if s.Life != nil {
+			s.Life.note(wire.Head{Offset: -1}, s.next)
+		}
 	case s.Follow && (p.longPoll || s.next < s.end) && p.call.Ended.Sub(p.call.Sent) < longPollHold:
 		// The broker neither moved on nor held the poll; asking again at once would spin.
 		err = Sleep(ctx, 100*time.Millisecond)
@@ -256,10 +282,13 @@ func (s *Stream) fill(ctx context.Context, broker Broker) error {
 	switch {
 	case len(s.inFlight) == 0:
 		p := s.newPull(broker, s.next)
-		if p.longPoll = s.Follow && s.end >= 0 && s.next >= s.end; !p.longPoll {
-			p.expected = s.pace.expected
+		p.longPoll = s.Follow && s.end >= 0 && s.next >= s.end
+		if p.longPoll {
+			p.room.usual, s.lastBatchBytes = 0, 0
+		} else {
+			p.room.expected = s.pace.expected
 		}
-		if err := s.Buffer.take(ctx, &s.usage, claim{expected: p.expected}); err != nil {
+		if err := s.Buffer.take(ctx, &s.usage, claim{expected: p.room.expected}); err != nil {
 			return err
 		}
 		if err := s.send(ctx, p, 0); err != nil {
@@ -292,7 +321,7 @@ func (s *Stream) fill(ctx context.Context, broker Broker) error {
 			break
 		}
 		ahead := s.newPull(broker, start)
-		ahead.expected = s.pace.expected
+		ahead.room.expected = s.pace.expected
 		if err := s.send(ctx, ahead, len(s.inFlight)); err != nil {
 			return err
 		}
@@ -301,13 +330,16 @@ func (s *Stream) fill(ctx context.Context, broker Broker) error {
 }
 
 func (s *Stream) newPull(broker Broker, start int64) *pendingPull {
-	return &pendingPull{pull: pull{queue: s.Queue, filter: s.Filter, start: start, count: s.pullCount()}, broker: broker}
+	p := &pendingPull{pull: pull{queue: s.Queue, filter: s.Filter, start: start, count: s.pullCount()}, broker: broker}
+	p.room.stream, p.room.usual = s, s.pace.expected.Bytes+s.pace.expected.Bytes/2
+	p.limiter = &p.room
+	return p
 }
 
 // send starts a pull whose room is taken, and puts it at an index of inFlight.
 func (s *Stream) send(ctx context.Context, p *pendingPull, index int) (err error) {
 	if p.call, err = s.reader.startPull(ctx, p.broker, p.pull); err != nil {
-		s.Buffer.adjust(&s.usage, p.expected.negative(), Load{})
+		s.Buffer.adjust(&s.usage, p.room.giveUp().negative(), Load{})
 		return err
 	}
 	s.inFlight = slices.Insert(s.inFlight, index, p)

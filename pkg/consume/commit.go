@@ -36,12 +36,12 @@ func (o *ownedQueue) startCommits() (finish func() error) {
 	go func() {
 		o.commitUntilDone(ctx, running)
 		var err error
-		for o.position.Load() != o.confirmed.Load() && ctx.Err() == nil {
+		for o.committable() != o.confirmed.Load() && ctx.Err() == nil {
 			if err = o.commit(ctx); err != nil {
 				_ = cluster.Sleep(ctx, 200*time.Millisecond) // The loop sees the end.
 			}
 		}
-		if err == nil && o.position.Load() != o.confirmed.Load() {
+		if err == nil && o.committable() != o.confirmed.Load() {
 			err = context.Cause(ctx)
 		}
 		result <- err
@@ -91,7 +91,11 @@ func (o *ownedQueue) commitUntilDone(ctx, running context.Context) {
 
 func (o *ownedQueue) commit(ctx context.Context) error {
 	c := o.consumer
-	started, position := time.Now(), o.position.Load()
+	started := time.Now()
+	if err := o.checkLife(ctx); err != nil {
+		return err
+	}
+	position := o.committable()
 	// After a reset the broker's own offset stands, and the next pull brings it here.
 	if err := c.member.Commit(ctx, o.broker(), c.Group, o.queue, position); err != nil && !errors.Is(err, cluster.ErrResetPending) {
 		return err

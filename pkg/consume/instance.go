@@ -40,6 +40,8 @@ type instance struct {
 	links  map[string]*link
 	// owned also holds queues that are being handed over.
 	owned map[cluster.Queue]*ownedQueue
+	// lives outlast a queue's turn while its broker is away, and so notice what it comes back with.
+	lives map[cluster.Queue]*cluster.Life
 	// assigned is set once the group's queues have been divided.
 	assigned bool
 	// properties are what the member reports of itself, and resets counts those that it has obeyed.
@@ -60,6 +62,7 @@ func newInstance(spec Consumer, options Options) (*instance, error) {
 		buffer: cluster.NewBuffer(cluster.Load{Messages: int64(spec.Buffer.Messages), Bytes: int64(spec.Buffer.Bytes)}),
 		begun:  make(chan struct{}), rebalance: newSignal(), refresh: map[string]signal{spec.retryTopic(): newSignal()},
 		routes: map[string]cluster.Route{}, links: map[string]*link{}, owned: map[cluster.Queue]*ownedQueue{},
+		lives:      map[cluster.Queue]*cluster.Life{},
 		properties: map[string]string{propertyConsumer: spec.Name, cluster.PropertyAllocator: string(spec.Allocator)},
 	}
 	for topic := range spec.Topics {

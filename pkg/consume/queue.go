@@ -34,6 +34,8 @@ type ownedQueue struct {
 	// resetTo holds a reset that has not been acted on, and interrupt stops the reading for it.
 	resetTo   atomic.Pointer[int64]
 	interrupt atomic.Pointer[context.CancelFunc]
+	// life tells whether position still means what it did.
+	life atomic.Pointer[cluster.Life]
 }
 
 // own starts reading a queue, once its previous turn with this member is over.
@@ -47,6 +49,7 @@ func (c *instance) own(ctx context.Context, queue cluster.Queue, previous *owned
 			<-previous.done
 			o.settled = previous.settled
 		}
+		o.life.Store(c.lifeOf(queue))
 		if handedOver {
 			_ = cluster.Sleep(o.ctx, handoverPause) // The loop sees the end.
 		}
@@ -81,6 +84,10 @@ func (o *ownedQueue) subject(doing string) string {
 // reset makes the queue go on from another offset, dropping what is under way.
 func (o *ownedQueue) reset(offset int64) {
 	o.resetTo.Store(&offset)
+	o.interruptReading()
+}
+
+func (o *ownedQueue) interruptReading() {
 	if interrupt := o.interrupt.Load(); interrupt != nil {
 		(*interrupt)()
 	}
@@ -118,6 +125,7 @@ func (o *ownedQueue) hold() error {
 	for {
 		readCtx, interrupt := context.WithCancel(ctx)
 		o.interrupt.Store(&interrupt)
+		o.renewLife()
 		if target := o.resetTo.Swap(nil); target != nil {
 			c.log.Warn("the offset was reset", "queue", cluster.QueueName(o.queue), "from", o.position.Load(), "to", *target)
 			o.position.Store(*target)
@@ -135,6 +143,9 @@ func (o *ownedQueue) hold() error {
 		o.position.Store(o.confirmed.Load()) // The offset is another member's to move now.
 	}
 	err := finishCommits()
+	if err == nil {
+		o.renewLife() // The last commit may have found the life ended.
+	}
 	release(o.idle())
 	return err
 }
@@ -149,7 +160,7 @@ func (o *ownedQueue) read(ctx context.Context) {
 		l.leaseEnd, o.settled = o.leaseEnd, l.settled
 	}
 	stream := c.member.Stream(cluster.StreamOptions{
-		Queue: o.queue, Filter: c.member.Subscriptions[o.queue.Topic], From: from, Follow: true, Buffer: c.buffer,
+		Queue: o.queue, Filter: c.member.Subscriptions[o.queue.Topic], From: from, Follow: true, Buffer: c.buffer, Life: o.life.Load(),
 		LateReset: func(offset int64) { c.passOnReset(o.queue, offset) },
 	})
 	o.feed(ctx, stream, l)
@@ -157,7 +168,8 @@ func (o *ownedQueue) read(ctx context.Context) {
 		o.resetTo.Store(&target)
 	}
 
-	if o.resetTo.Load() == nil && !errors.Is(context.Cause(ctx), errLockLost) {
+	_, lifeEnded := stream.Life.Ended()
+	if o.resetTo.Load() == nil && !lifeEnded && !errors.Is(context.Cause(ctx), errLockLost) {
 		c.scheduler.close(l)
 	} else {
 		// What is under way no longer counts, but in order nothing may overtake it.
@@ -207,11 +219,9 @@ func (o *ownedQueue) feed(ctx context.Context, stream *cluster.Stream, l *ledger
 		o.lastPull.Store(time.Now().UnixMilli())
 
 		if batch.Overflow {
-			c.log.Warn("the offset is beyond the queue's end: the broker lost messages, or the topic was created anew", "queue", cluster.QueueName(o.queue), "end", batch.Next)
-			// The reset drops the buffer, so what the sink has not yet accepted must be read again.
-			batch.Next = min(batch.Next, o.position.Load())
+			return
 		}
-		if batch.Reset || batch.Overflow {
+		if batch.Reset {
 			o.resetTo.Store(&batch.Next)
 			return
 		}

@@ -53,6 +53,11 @@ func (c *instance) assign(ctx context.Context, ids []string) {
 		for _, queue := range allocate(c.Tuning, c.member.FullName(topic), queues, ids, c.member.ClientID) {
 			share[queue] = true
 		}
+		for _, queue := range queues {
+			if !share[queue] {
+				delete(c.lives, queue) // Its new owner looks after it.
+			}
+		}
 		if topic != c.retryTopic() {
 			total += len(queues)
 		}
