@@ -83,7 +83,13 @@ func (c *Cluster) knowing(address string) *Cluster {
 func (c *Cluster) DeleteTopic(t testing.TB, topic string) {
 	t.Helper()
 	fields := wire.Fields{wire.Text("topic", topic)}
-	c.CallAll(t, wire.Frame{Code: wire.DeleteTopic, Fields: fields})
+	for _, master := range c.Masters(t) {
+		// Without a timer wheel, a 5.x broker deletes it all and then fails on the topic's timers.
+		_, err := c.call(master, wire.Frame{Code: wire.DeleteTopic, Fields: fields})
+		if err != nil && !strings.Contains(err.Error(), "getTimerMetrics") {
+			t.Fatal(err)
+		}
+	}
 	_, err := askNameServers[struct{}](c, wire.Frame{Code: wire.DeleteTopicRoute, Fields: fields})
 	must(t, err)
 }

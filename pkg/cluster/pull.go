@@ -135,6 +135,22 @@ func (r *Reader) pullOnce(ctx context.Context, broker Broker, p pull) (pullReply
 	}
 }
 
+// NextMatch is the first offset from start on that the broker's index does not rule out for a
+// filter, or until if there is none before that.
+func (r *Reader) NextMatch(ctx context.Context, broker Broker, queue Queue, filter message.Filter, start, until int64) (int64, error) {
+	for start < until {
+		reply, err := r.pullOnce(ctx, broker, pull{queue: queue, filter: filter, start: start, count: 1, limiter: headOnly{}})
+		if err != nil || reply.next <= start {
+			return start, err
+		}
+		if len(reply.records) > 0 {
+			return min(reply.next-1, until), nil
+		}
+		start = reply.next
+	}
+	return until, nil
+}
+
 // awaitReset waits for the reply to a pull that is no longer wanted, in case it announces a reset.
 func (r *Reader) awaitReset(broker Broker, p pull, call *wire.Call, tell func(offset int64)) {
 	reply, err := r.finishPull(context.Background(), broker, p, call)

@@ -160,6 +160,16 @@ func (s resumeSearch) afterFirstPause(ctx context.Context, low, end int64) (int6
 	return low, nil
 }
 
+// StoredBeforeBoot reports whether a broker already had the message at an offset when it started.
+func (r *Reader) StoredBeforeBoot(ctx context.Context, broker Broker, queue Queue, offset int64) (bool, error) {
+	booted, err := r.bootTime(ctx, broker)
+	if err != nil {
+		return false, err
+	}
+	stored, err := r.StoredAt(ctx, broker, queue, offset)
+	return stored.Found && stored.Time.Before(booted), err
+}
+
 // bootTime is when a broker started, by the clock that also gives its messages their store times.
 func (r *Reader) bootTime(ctx context.Context, broker Broker) (time.Time, error) {
 	body, err := askBody[struct {

@@ -78,11 +78,17 @@ func (c *instance) admit(ctx context.Context, mustStop func(firstTry bool) bool)
 }
 
 // findRoutes returns the routes of those of the topics, and of the retry topic, that exist. It
-// fails if none of the topics does.
+// fails if none of the topics does. A broker that is missing does not keep it from the others.
 func (c *instance) findRoutes(ctx context.Context) ([]cluster.Route, error) {
 	topics := append(slices.Sorted(maps.Keys(c.Topics)), c.retryTopic())
+	gaps := make([]error, len(topics))
 	routes, err := cluster.Each(topics, func(topic string) (cluster.Route, error) {
 		route, err := c.member.Route(ctx, topic)
+		if cluster.IsIncomplete(err) {
+			gaps[slices.Index(topics, topic)] = err
+			c.refresh[topic].raise() // Its watcher reports the trouble.
+			return route, nil
+		}
 		if errors.Is(err, cluster.ErrNoTopic) {
 			err = nil
 		}
@@ -90,7 +96,7 @@ func (c *instance) findRoutes(ctx context.Context) ([]cluster.Route, error) {
 	})
 	routes = slices.DeleteFunc(routes, func(route cluster.Route) bool { return len(route.Parts) == 0 })
 	if err == nil && (len(routes) == 0 || routes[0].Topic == c.retryTopic()) {
-		err = &missingTopicError{topics[0]}
+		err = cmp.Or[error](gaps[0], &missingTopicError{topics[0]})
 	}
 	return routes, err
 }
@@ -103,6 +109,9 @@ func (c *instance) checkMembers(ctx context.Context, routes []cluster.Route) err
 		return err
 	}
 	for _, member := range online.Members {
+		if cluster.IsDisconnected(member.Err) && strings.Contains(member.ClientID, c.copyMark()) {
+			continue
+		}
 		who := "member " + member.ClientID
 		if member.Address != "" {
 			who += fmt.Sprintf(" (%s, at %s)", member.Language, member.Address)
@@ -134,9 +143,9 @@ func (c *instance) lookAtGroup(ctx context.Context, brokers []cluster.Broker) (g
 	online, err := group.Look(ctx, c.member.Reader, brokers, c.Group)
 	if errors.Is(err, cluster.ErrDenied) || errors.Is(err, cluster.ErrUnsupported) {
 		// An account that may only consume, or a proxy, still gives the ids.
-		ids, idsErr := c.memberIDs(ctx, brokers, "")
+		list, idsErr := c.listMembers(ctx, brokers, "")
 		online = group.Online{}
-		for _, id := range ids {
+		for _, id := range list.ids {
 			online.Members = append(online.Members, group.Member{Connection: cluster.Connection{ClientID: id}, Err: errors.Join(cluster.ErrDenied, err)})
 		}
 		return online, idsErr
@@ -168,15 +177,6 @@ func (c *instance) differenceFrom(member group.Member, online group.Online) stri
 		return fmt.Sprintf("uses the %s allocator, and this consumer %s", info.Properties[cluster.PropertyAllocator], c.Allocator)
 	}
 	return ""
-}
-
-func (c *instance) hasOffsets(ctx context.Context, routes []cluster.Route) (bool, error) {
-	for _, route := range routes {
-		if stored, err := c.storedOffsets(ctx, route); len(stored) > 0 || err != nil {
-			return len(stored) > 0, err
-		}
-	}
-	return false, nil
 }
 
 // mastersOf lists each broker of the routes that has a master, once.

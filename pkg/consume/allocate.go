@@ -18,7 +18,7 @@ import (
 const virtualNodes = 10
 
 // allocate returns one member's share of a topic's queues, exactly as a Java member computes it.
-// Queues and ids are sorted, ids holds self, and fullTopic has the namespace.
+// Queues and ids are sorted, and fullTopic has the namespace.
 func allocate(tuning config.Tuning, fullTopic string, queues []cluster.Queue, ids []string, self string) (share []cluster.Queue) {
 	if tuning.Allocator == config.ConsistentHash {
 		return allocateByHash(fullTopic, queues, ids, self)

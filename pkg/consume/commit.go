@@ -72,6 +72,7 @@ func (o *ownedQueue) commitUntilDone(ctx, running context.Context) {
 				moved = o.moved
 			} else {
 				o.checkEnd(running)
+				o.passFiltered(running)
 			}
 			next.Reset(endCheckInterval)
 			continue

@@ -19,6 +19,10 @@ type ledger struct {
 	leaseEnd func() time.Time
 	// recycles is set if nothing uses a finished message.
 	recycles bool
+	// filtered is set if the queue is read with a filter. The broker has then said that nothing
+	// matches from the first unfinished message's predecessor up to unmatchedUntil.
+	filtered       bool
+	unmatchedUntil int64
 
 	// chunks are those with an unfinished message, in queue order.
 	chunks list.List
@@ -53,6 +57,8 @@ const (
 type chunk struct {
 	batch   cluster.Batch
 	entries []entry
+	// from is the offset after the previous batch.
+	from int64
 	// first is the index of the first unfinished entry.
 	first   int
 	element *list.Element
@@ -106,7 +112,7 @@ func newChunk(batch cluster.Batch) *chunk {
 }
 
 func (l *ledger) add(c *chunk) {
-	l.next = c.batch.Next
+	c.from, l.next = l.next, c.batch.Next
 	if len(c.entries) == 0 {
 		c.batch.Release()
 	} else {
@@ -130,8 +136,23 @@ func (l *ledger) finish(e *entry) {
 	}
 }
 
-// position is the offset to commit: that of the first unfinished message.
+// position is the offset to commit. No checksum covers the offset in a record, and a filter leaves
+// gaps in which a damaged one goes unnoticed. So there it stays just after the previous message.
 func (l *ledger) position() int64 {
+	front := l.chunks.Front()
+	if front == nil || !l.filtered {
+		return l.firstUnfinished()
+	}
+	c := front.Value.(*chunk)
+	afterPrevious := c.from
+	if c.first > 0 {
+		afterPrevious = c.entries[c.first-1].message.Offset + 1
+	}
+	return min(max(afterPrevious, l.unmatchedUntil), l.firstUnfinished())
+}
+
+// firstUnfinished is the offset of that message, or the offset after all if there is none.
+func (l *ledger) firstUnfinished() int64 {
 	if front := l.chunks.Front(); front != nil {
 		c := front.Value.(*chunk)
 		return c.entries[c.first].message.Offset

@@ -50,7 +50,7 @@ func (o *ownedQueue) renewLife() {
 		return
 	}
 	next := o.committable()
-	c.log.Warn("the queue no longer holds what the group had read: "+resumption.Reason(),
+	c.log.Warn("the offset was reset, as the queue no longer holds what the group had read: "+resumption.Reason(),
 		"queue", cluster.QueueName(o.queue), "offset", o.position.Load(), "resuming_at", next)
 	o.pulled.Store(next)
 	o.position.Store(next)

@@ -98,13 +98,19 @@ func (c *instance) leave() {
 	leaving.Wait()
 }
 
-// memberIDs returns the first list of members that a broker gives, of those that hold mustList.
-func (c *instance) memberIDs(ctx context.Context, brokers []cluster.Broker, mustList string) ([]string, error) {
+// memberList is a group's sorted client ids, as one broker has them.
+type memberList struct {
+	ids    []string
+	broker cluster.Broker
+}
+
+// listMembers returns the first list that a broker gives, of those that hold mustList.
+func (c *instance) listMembers(ctx context.Context, brokers []cluster.Broker, mustList string) (memberList, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type answer struct {
-		ids []string
-		err error
+		list memberList
+		err  error
 	}
 	answers := make(chan answer, len(brokers))
 	for _, broker := range brokers {
@@ -113,7 +119,7 @@ func (c *instance) memberIDs(ctx context.Context, brokers []cluster.Broker, must
 			if err == nil && mustList != "" && !slices.Contains(ids, mustList) {
 				err = errNotListed
 			}
-			answers <- answer{ids, err}
+			answers <- answer{memberList{ids, broker}, err}
 		}()
 	}
 	var last answer
@@ -122,7 +128,7 @@ func (c *instance) memberIDs(ctx context.Context, brokers []cluster.Broker, must
 			break
 		}
 	}
-	return last.ids, last.err
+	return last.list, last.err
 }
 
 // MembersChanged implements cluster.Listener.

@@ -36,6 +36,8 @@ type ownedQueue struct {
 	interrupt atomic.Pointer[context.CancelFunc]
 	// life tells whether position still means what it did.
 	life atomic.Pointer[cluster.Life]
+	// ledger is that of the reading under way.
+	ledger atomic.Pointer[ledger]
 }
 
 // own starts reading a queue, once its previous turn with this member is over.
@@ -109,7 +111,8 @@ func (o *ownedQueue) hold() error {
 	}
 	var from int64
 	if ctx.Err() != nil || !c.troubles.persist(ctx, o.subject("reading"), func() (err error) {
-		if from, err = c.member.ResumeOffset(ctx, o.broker(), c.Group, o.queue); err != nil {
+		from, err = c.resumeOffset(ctx, o.broker(), o.queue)
+		if err != nil {
 			c.refresh[o.queue.Topic].raise()
 		}
 		return err
@@ -155,7 +158,8 @@ func (o *ownedQueue) read(ctx context.Context) {
 	c := o.consumer
 	from := o.position.Load()
 	l := newLedger(o.queue, from, o.advance)
-	l.recycles = c.recycles()
+	l.recycles, l.filtered = c.recycles(), !c.member.Subscriptions[o.queue.Topic].SelectsAll()
+	o.ledger.Store(l)
 	if c.ordered() {
 		l.leaseEnd, o.settled = o.leaseEnd, l.settled
 	}

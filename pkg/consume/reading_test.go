@@ -94,22 +94,6 @@ func TestAStoredZeroIsAnOffset(t *testing.T) {
 	})
 }
 
-func TestAnOffsetBeyondTheEndMovesToTheEnd(t *testing.T) {
-	t.Parallel()
-	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
-		topic, in := c.Topic(t, 1), &inbox{}
-		c.Send(t, topic, named("a", "b")...)
-		consumer := consumerOf(c, topic, in)
-		consumer.Group = c.Group(t)
-		c.SetOffset(t, consumer.Group, testbed.Queue(topic, 0), 500)
-		start(t, consume.Options{}, consumer).awaitLog(t, "beyond the queue's end")
-		awaitCommitted(t, c, consumer.Group, topic, 2)
-		c.Send(t, topic, named("c")...)
-		in.await(t, 1)
-		equalLists(t, "bodies", in.bodies(), []string{"c"})
-	})
-}
-
 func TestFilters(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {

@@ -25,15 +25,23 @@ var errNotListed = errors.New("the broker does not list this member")
 func (c *instance) rebalanceUntilDone(ctx, background context.Context, loops *sync.WaitGroup) {
 	tries := c.troubles.attempts("listing the members")
 	defer tries.stop()
+	var gone []string
 	for ctx.Err() == nil {
 		if joined := c.updateLinks(background, loops); len(joined) > 0 {
-			ids, err := c.memberIDs(ctx, joined, c.member.ClientID)
+			list, err := c.listMembers(ctx, joined, c.member.ClientID)
 			if err != nil {
 				tries.retry(ctx, err)
 				continue
 			}
-			c.assign(ctx, ids)
+			c.assign(ctx, list.ids, gone)
 			c.markBegun()
+			if found := c.findGone(ctx, list); !slices.Equal(found, gone) && ctx.Err() == nil {
+				gone = found
+				c.assign(ctx, list.ids, gone)
+				if len(gone) > 0 {
+					c.log.Warn("the broker still lists members whose connections have closed; reading their queues too", "members", gone)
+				}
+			}
 		}
 		tries.succeed()
 		select {
@@ -44,14 +52,17 @@ func (c *instance) rebalanceUntilDone(ctx, background context.Context, loops *sy
 	}
 }
 
-// assign starts the queues that are now this member's, and revokes those that are not.
-func (c *instance) assign(ctx context.Context, ids []string) {
+// assign starts the queues that are now this member's, and revokes those that are not. The shares
+// of the members that are gone count as its own.
+func (c *instance) assign(ctx context.Context, ids, gone []string) {
 	c.mu.Lock()
 	share, total := map[cluster.Queue]bool{}, 0
 	for topic, route := range c.routes {
 		queues := route.Queues()
-		for _, queue := range allocate(c.Tuning, c.member.FullName(topic), queues, ids, c.member.ClientID) {
-			share[queue] = true
+		for _, id := range append([]string{c.member.ClientID}, gone...) {
+			for _, queue := range allocate(c.Tuning, c.member.FullName(topic), queues, ids, id) {
+				share[queue] = true
+			}
 		}
 		for _, queue := range queues {
 			if !share[queue] {

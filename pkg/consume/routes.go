@@ -50,14 +50,15 @@ func (c *instance) followRoutes(ctx, background context.Context, loops *sync.Wai
 
 // prepareTopic waits until a topic exists and the group has a start on it.
 func (c *instance) prepareTopic(ctx context.Context, route *cluster.Route, failed func()) bool {
-	topic := route.Topic
+	topic, seeding := route.Topic, &seeding{instance: c, route: *route}
+	defer func() { *route = seeding.route }()
 	return c.troubles.persist(ctx, "topic "+topic, func() (err error) {
-		late := closed(c.begun)
-		if late || len(route.Queues()) == 0 {
-			*route, err = c.fetchRoute(ctx, topic)
+		seeding.late = closed(c.begun)
+		if seeding.late || len(seeding.route.Queues()) == 0 {
+			seeding.route, err = c.fetchRoute(ctx, topic)
 		}
-		if err == nil {
-			err = c.seed(ctx, *route, late)
+		if usable(seeding.route, err) {
+			err = seeding.try(ctx)
 		}
 		if err != nil {
 			c.markBegun()
@@ -65,6 +66,11 @@ func (c *instance) prepareTopic(ctx context.Context, route *cluster.Route, faile
 		}
 		return err
 	})
+}
+
+// usable reports whether a route has something to go on with, even if a broker is missing from it.
+func usable(route cluster.Route, err error) bool {
+	return err == nil || cluster.IsIncomplete(err) && len(route.Queues()) > 0
 }
 
 func (c *instance) fetchRoute(ctx context.Context, topic string) (cluster.Route, error) {
@@ -80,8 +86,9 @@ func (c *instance) fetchRoute(ctx context.Context, topic string) (cluster.Route,
 
 // watchRoute keeps the last route while there is no newer one: brokers serve without name servers.
 func (c *instance) watchRoute(ctx context.Context, topic string) {
-	tries := c.troubles.attempts("the route of " + topic)
+	tries, gaps := c.troubles.attempts("the route of "+topic), c.troubles.attempts("the cluster's brokers")
 	defer tries.stop()
+	defer gaps.stop()
 	for misses := 0; ; {
 		interval := routeInterval
 		if len(c.route(topic).Parts) == 0 {
@@ -99,9 +106,19 @@ func (c *instance) watchRoute(ctx context.Context, topic string) {
 		switch {
 		case err == nil:
 			tries.succeed()
-			c.publish(route)
-		case ctx.Err() == nil && (!missing || topic != c.retryTopic()):
+			gaps.succeed()
+		case ctx.Err() != nil:
+		case cluster.IsIncomplete(err):
+			tries.succeed()
+			gaps.fail(err)
+		case missing && topic == c.retryTopic():
+			gaps.succeed()
+		default:
 			tries.fail(err)
+			gaps.stop()
+		}
+		if usable(route, err) {
+			c.publish(route)
 		}
 		_ = cluster.Sleep(ctx, routeMinInterval) // The select sees the end.
 	}

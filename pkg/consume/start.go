@@ -1,106 +1,191 @@
 package consume
 
 import (
-	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 )
 
-// seedingPause is how long another copy gets to finish committing a new group's start.
-const seedingPause = 500 * time.Millisecond
+const (
+	// seedingPause is how long another copy gets to finish committing a new group's start.
+	seedingPause = 500 * time.Millisecond
+	// seedingPatience is how long a registered broker that is out of reach holds up the others' start.
+	seedingPatience = 5 * time.Second
+)
 
-// seed commits the start of a group that has no offset on a topic, on every queue. Left to the
+// seeding commits the start of a group that has no offset on a topic, on every queue. Left to the
 // brokers, "latest" would replay a young queue, and would move on at every restart.
-//
-// late is set when the topic could not be reached at first. Then "latest" still means the time
-// at which the consumer started, so that nothing sent since is skipped.
-func (c *instance) seed(ctx context.Context, route cluster.Route, late bool) error {
-	queues := route.Queues()
-	stored, err := c.storedOffsets(ctx, route)
+type seeding struct {
+	*instance
+	route cluster.Route
+	// late is set when the topic could not be reached at first. Then "latest" still means the time
+	// at which the consumer started, so that nothing sent since is skipped.
+	late bool
+	// failingSince is when a broker of the route was first out of reach, or zero.
+	failingSince time.Time
+}
+
+// try returns nil once the topic may be read. A queue that then has no offset is read from its beginning.
+func (s *seeding) try(ctx context.Context) error {
+	if len(mastersOf([]cluster.Route{s.route})) == 0 {
+		return fmt.Errorf("no broker of topic %s can be read: %w", s.route.Topic, cluster.ErrNoMaster)
+	}
+	from := s.From
+	if s.late && from.Latest() {
+		from = config.Start{Time: s.created}
+	}
+	stored, err := s.storedOffsets(ctx, s.route)
+	if len(stored) == 0 && err == nil && !from.Earliest {
+		err = s.checkOtherBrokers(ctx, s.route, !s.late)
+	}
 	if len(stored) == 0 && err == nil {
-		from := c.From
-		if late && from.Latest() {
-			from = config.Start{Time: c.created}
-		}
-		var starts []int64
-		starts, err = cluster.Each(queues, func(queue cluster.Queue) (int64, error) {
-			return c.offsetOf(ctx, from, route.Broker(queue.BrokerName), queue)
-		})
+		var starts map[cluster.Queue]int64
+		starts, err = s.findStarts(ctx, from)
 		if err == nil {
 			// Looking again after the starts are read means that a copy that got there first wins,
 			// and that of two at once neither can skip what the other has promised to read.
-			stored, err = c.storedOffsets(ctx, route)
+			stored, err = s.storedOffsets(ctx, s.route)
 		}
 		if len(stored) == 0 && err == nil {
-			return c.commitStarts(ctx, route, starts, from)
+			return s.commitStarts(ctx, starts, from)
 		}
 	}
 	switch {
-	case c.From.Earliest:
-		return nil // A queue with no offset is read from its beginning anyway.
-	case len(stored) == 0:
-		return err // A broker that did not answer may be the one that holds the offsets.
-	case len(stored) < len(queues) && err == nil:
+	case from.Earliest:
+		return nil
+	case len(stored) > 0 && len(stored) < len(s.route.Queues()) && err == nil:
 		return cluster.Sleep(ctx, seedingPause)
+	case len(stored) > 0:
+		return nil
+	case ctx.Err() == nil && s.givesUp(err):
+		s.log.Warn("the group may have read this topic before, so its queues are read from their beginning", "topic", s.route.Topic, "reason", err)
+		return nil
 	}
-	return nil
+	return err // A broker that did not answer may be the one that holds the offsets.
 }
 
-func (c *instance) offsetOf(ctx context.Context, from config.Start, broker cluster.Broker, queue cluster.Queue) (int64, error) {
-	switch {
-	case from.Latest():
-		return c.member.MaxOffset(ctx, broker, queue)
-	case from.Earliest:
-		// Reading the queue's start directly needs a right that consumers lack.
-		stored, err := c.member.StoredAt(ctx, broker, queue, 0)
-		return stored.Held.Min, err
+// givesUp reports whether to go on without the brokers that have failed. One that refuses is waited
+// for, and so is any while no other could be read.
+func (s *seeding) givesUp(err error) bool {
+	unreachable := 0
+	for _, failure := range cluster.Failures(err) {
+		_, lasting := errors.AsType[*unknownPastError](failure)
+		switch {
+		case lasting:
+		case outOfReach(failure):
+			unreachable++
+		default:
+			return false
+		}
 	}
-	return c.member.OffsetAt(ctx, broker, queue, from.Time)
+	if unreachable == 0 {
+		return true
+	}
+	if s.failingSince.IsZero() || unreachable >= len(mastersOf([]cluster.Route{s.route})) {
+		s.failingSince = time.Now()
+	}
+	return time.Since(s.failingSince) >= seedingPatience
+}
+
+// outOfReach reports whether a server failed to answer at all.
+func outOfReach(err error) bool {
+	failure, described := errors.AsType[*cluster.Error](err)
+	return described && failure.Code == 0
+}
+
+// findStarts leaves out the queues of a dead master whose slave cannot say.
+func (s *seeding) findStarts(ctx context.Context, from config.Start) (map[cluster.Queue]int64, error) {
+	found, err := cluster.Gather(s.route.Parts, func(part cluster.RoutePart) (map[cluster.Queue]int64, error) {
+		queues := part.Queues(s.route.Topic)
+		if part.Broker.Master != "" {
+			return s.offsetsOf(ctx, from, part.Broker, queues)
+		}
+		starts, _ := askSlaves(ctx, part.Broker, func(ctx context.Context, slave cluster.Broker) (map[cluster.Queue]int64, error) {
+			return s.offsetsOf(ctx, from, slave, queues)
+		})
+		return starts, nil
+	})
+	return merge(found), err
+}
+
+func (c *instance) offsetsOf(ctx context.Context, from config.Start, broker cluster.Broker, queues []cluster.Queue) (map[cluster.Queue]int64, error) {
+	offsets, err := cluster.Each(queues, func(queue cluster.Queue) (int64, error) {
+		switch {
+		case from.Latest():
+			return c.member.MaxOffset(ctx, broker, queue)
+		case from.Earliest:
+			// Reading the queue's start directly needs a right that consumers lack.
+			stored, err := c.member.StoredAt(ctx, broker, queue, 0)
+			return stored.Held.Min, err
+		}
+		return c.member.OffsetAt(ctx, broker, queue, from.Time)
+	})
+	if err != nil {
+		return nil, err
+	}
+	byQueue := map[cluster.Queue]int64{}
+	for i, queue := range queues {
+		byQueue[queue] = offsets[i]
+	}
+	return byQueue, nil
 }
 
 // commitStarts keeps trying, since a group that is left with some of its offsets would read the
-// other queues from their beginning. For that reason it also outlasts a stop by one timeout.
-func (c *instance) commitStarts(ctx context.Context, route cluster.Route, starts []int64, from config.Start) error {
-	startOf := map[cluster.Queue]int64{}
-	for i, queue := range route.Queues() {
-		startOf[queue] = starts[i]
-	}
-	committed := c.troubles.persist(ctx, "committing the start of "+route.Topic, func() error {
-		_, err := cluster.Each(route.Parts, func(part cluster.RoutePart) (struct{}, error) {
-			offsets := map[cluster.Queue]int64{}
-			for _, queue := range part.Queues(route.Topic) {
-				offsets[queue] = startOf[queue]
+// other queues from their beginning.
+func (s *seeding) commitStarts(ctx context.Context, starts map[cluster.Queue]int64, from config.Start) error {
+	topic, pending := s.route.Topic, slices.Clone(s.route.Parts)
+	s.failingSince = time.Time{}
+	committed := s.troubles.persist(ctx, "committing the start of "+topic, func() error {
+		failed, err := cluster.Gather(pending, func(part cluster.RoutePart) (string, error) {
+			if err := s.commitStartsOn(ctx, s.route.Broker(part.Broker.Name), starts); err != nil {
+				return part.Broker.Name, err
 			}
-			return struct{}{}, c.member.CommitBeforeJoining(context.WithoutCancel(ctx), part.Broker, offsets)
+			return "", nil
 		})
+		if err == nil {
+			return nil
+		}
+		pending = slices.DeleteFunc(pending, func(part cluster.RoutePart) bool { return !slices.Contains(failed, part.Broker.Name) })
+		if s.givesUp(err) {
+			s.log.Warn("a broker did not take the group's start; its queues may be read from their beginning", "topic", topic, "error", err)
+			return nil
+		}
+		// Another replica may have been elected.
+		if route, err := s.fetchRoute(ctx, topic); usable(route, err) {
+			s.route = route
+		}
 		return err
 	})
 	if !committed {
 		return ctx.Err()
 	}
-	c.log.Info("the group is new on this topic", "topic", route.Topic, "from", from.String())
+	s.log.Info("the group is new on this topic", "topic", topic, "from", from.String())
 	return nil
 }
 
-// storedOffsets returns the group's offsets on a topic: with an error, those that could be read.
-func (c *instance) storedOffsets(ctx context.Context, route cluster.Route) (map[cluster.Queue]int64, error) {
-	type answer struct {
-		offsets map[cluster.Queue]int64
-		err     error
+// commitStartsOn outlasts a stop by one timeout, so as not to leave half of a start behind.
+func (s *seeding) commitStartsOn(ctx context.Context, broker cluster.Broker, starts map[cluster.Queue]int64) error {
+	offsets := maps.Clone(starts)
+	maps.DeleteFunc(offsets, func(queue cluster.Queue, _ int64) bool { return queue.BrokerName != broker.Name })
+	if broker.Master == "" {
+		return s.leaveWithSlaves(ctx, broker, offsets)
 	}
-	answers, _ := cluster.Each(route.Parts, func(part cluster.RoutePart) (answer, error) {
-		offsets, err := c.member.StoredOffsets(ctx, part.Broker, c.Group, part.Queues(route.Topic))
-		return answer{offsets, err}, nil
-	})
-	stored := map[cluster.Queue]int64{}
-	var err error
-	for _, a := range answers {
-		maps.Copy(stored, a.offsets)
-		err = cmp.Or(err, a.err)
+	if err := s.member.CommitBeforeJoining(context.WithoutCancel(ctx), broker, offsets); err != nil {
+		return err
 	}
-	return stored, err
+	return s.member.Replicate(ctx, broker, s.Group, offsets)
+}
+
+func merge(parts []map[cluster.Queue]int64) map[cluster.Queue]int64 {
+	all := map[cluster.Queue]int64{}
+	for _, part := range parts {
+		maps.Copy(all, part)
+	}
+	return all
 }

@@ -1,0 +1,116 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mqdual/mqdual/pkg/cluster"
+)
+
+// secondOpinionWait bounds the questions to brokers that must not hold up the others.
+const secondOpinionWait = 2 * time.Second
+
+// unknownPastError is why a group without offsets cannot be called new. Asking again will not help.
+type unknownPastError struct{ cause error }
+
+func (e *unknownPastError) Error() string { return e.cause.Error() }
+
+func (e *unknownPastError) Unwrap() error { return e.cause }
+
+// storedOffsets returns the group's offsets on a topic: with an error, those that could be read.
+// A slave speaks for its dead master.
+func (c *instance) storedOffsets(ctx context.Context, route cluster.Route) (map[cluster.Queue]int64, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	found, err := cluster.Gather(route.Parts, func(part cluster.RoutePart) (offsets map[cluster.Queue]int64, err error) {
+		if part.Broker.Master == "" {
+			offsets, err = c.offsetsOnSlaves(ctx, route.Topic, part)
+		} else {
+			offsets, err = c.member.StoredOffsets(ctx, part.Broker, c.Group, part.Queues(route.Topic))
+		}
+		if len(offsets) > 0 {
+			time.AfterFunc(seedingPause, cancel) // The group is not new, whatever a slow broker says.
+		}
+		return offsets, err
+	})
+	return merge(found), err
+}
+
+// checkOtherBrokers fails unless the brokers that do not serve a topic also show the group as new on it.
+// beforeJoining says that the group's offsets on its retry topic cannot be this run's.
+func (c *instance) checkOtherBrokers(ctx context.Context, route cluster.Route, beforeJoining bool) error {
+	view, err := c.member.View(ctx)
+	if len(view.Missing) > 0 {
+		return &unknownPastError{view.Missing[0]}
+	}
+	if errors.Is(err, cluster.ErrUnsupported) || errors.Is(err, cluster.ErrDenied) {
+		return nil // A proxy lists no brokers.
+	}
+	if err != nil && !cluster.IsIncomplete(err) {
+		return err
+	}
+
+	tables, err := cluster.Gather(view.Brokers, func(broker cluster.Broker) (map[cluster.Queue]int64, error) {
+		return c.allOffsetsOn(ctx, broker, route)
+	})
+	var elsewhere, retries bool
+	for queue := range merge(tables) {
+		switch {
+		case queue.Topic == route.Topic && !slices.Contains(route.Queues(), queue):
+			return &unknownPastError{fmt.Errorf("it has an offset on %s, which can no longer be read", cluster.QueueName(queue))}
+		case queue.Topic == c.retryTopic():
+			retries = true
+		default:
+			elsewhere = true
+		}
+	}
+	if unknown, lasting := errors.AsType[*unknownPastError](err); lasting {
+		return unknown
+	}
+	// A 5.x broker deletes a topic's offsets with the topic.
+	if beforeJoining && retries && !elsewhere && err == nil {
+		return &unknownPastError{errors.New("it has run before, and its offsets are gone, as when a topic is made anew")}
+	}
+	return nil
+}
+
+// allOffsetsOn returns the group's offsets on any topic. Only a dead master that may have the route's
+// topic makes its failure an *unknownPastError: a live one has said by the route whether it does.
+func (c *instance) allOffsetsOn(ctx context.Context, broker cluster.Broker, route cluster.Route) (map[cluster.Queue]int64, error) {
+	read := func(ctx context.Context, server cluster.Broker) (map[cluster.Queue]int64, error) {
+		all, err := c.member.AllOffsets(ctx, server)
+		return all[c.Group], err
+	}
+	if broker.Master != "" {
+		ctx, cancel := context.WithTimeout(ctx, secondOpinionWait)
+		defer cancel()
+		return read(ctx, broker)
+	}
+	offsets, err := askSlaves(ctx, broker, read)
+	inRoute := slices.ContainsFunc(route.Parts, func(part cluster.RoutePart) bool { return part.Broker.Name == broker.Name })
+	if err != nil && !inRoute {
+		return nil, &unknownPastError{err}
+	}
+	return offsets, err
+}
+
+// hasOffsets is also true where a dead broker may have some.
+func (c *instance) hasOffsets(ctx context.Context, routes []cluster.Route) (bool, error) {
+	for _, route := range routes {
+		stored, err := c.storedOffsets(ctx, route)
+		if len(stored) == 0 && err == nil {
+			err = c.checkOtherBrokers(ctx, route, false)
+		}
+		_, unknown := errors.AsType[*unknownPastError](err)
+		if len(stored) > 0 || unknown || len(route.Parts) > 1 && outOfReach(err) {
+			return true, nil
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	return false, nil
+}
