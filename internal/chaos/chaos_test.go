@@ -22,19 +22,26 @@ func setting(variable string, standard int) int {
 	return standard
 }
 
-// TestChaos has each kind of fault once by default. `make chaos` asks for many more.
+// startClusters gives the 4.x cluster a second master. With replicated, both clusters have one, and
+// their broker-a elects: by DLedger on 4.x, and by a controller on 5.x.
+func startClusters(t *testing.T, replicated bool) []*testbed.Cluster {
+	// Locks last a third of the stock minute, so that ordered consumers meet more of the faults.
+	jvm := []string{"-Drocketmq.broker.rebalance.lockMaxLiveTime=20000"}
+	v4, v5 := testbed.Options{Version: testbed.V4, JVM: jvm, Brokers: 2}, testbed.Options{Version: testbed.V5, JVM: jvm}
+	if replicated {
+		v4.Election, v5.Election, v5.Brokers = testbed.DLedger, testbed.Controller, 2
+	}
+	return []*testbed.Cluster{testbed.Start(t, v4), testbed.Start(t, v5)}
+}
+
+// TestChaos has each kind of fault once by default, but for failovers, whose replicas cost too much.
+// `make chaos` sets CHAOS_FAULTS, and has them all many times.
 func TestChaos(t *testing.T) {
 	t.Parallel()
-	testbed.Require(t, testbed.Missing())
-	seed, count, messages := setting("CHAOS_SEED", 1), setting("CHAOS_FAULTS", len(faults())), setting("CHAOS_MESSAGES", 20_000)
-	// Locks last a third of the stock minute, so that ordered consumers meet more of the faults.
-	pair, err := testbed.StartPair(testbed.Options{JVM: []string{"-Drocketmq.broker.rebalance.lockMaxLiveTime=20000"}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(pair[0].Close)
-	t.Cleanup(pair[1].Close)
-	w := newWorld(t, pair[:]...)
+	replicated := os.Getenv("CHAOS_FAULTS") != ""
+	kinds := faults(replicated)
+	seed, count, messages := setting("CHAOS_SEED", 1), setting("CHAOS_FAULTS", len(kinds)), setting("CHAOS_MESSAGES", 20_000)
+	w := newWorld(t, startClusters(t, replicated)...)
 	for _, consumer := range consumers {
 		w.addCopy(consumer)
 		w.addCopy(consumer)
@@ -43,10 +50,10 @@ func TestChaos(t *testing.T) {
 	w.allow(1000, 0)
 	w.settle()
 
-	random, deck, dealt := rand.New(rand.NewPCG(uint64(seed), 0)), faults(), map[string]int{}
+	random, deck, dealt := rand.New(rand.NewPCG(uint64(seed), 0)), slices.Clone(kinds), map[string]int{}
 	for i := range count {
 		if len(deck) == 0 {
-			for _, f := range faults() {
+			for _, f := range kinds {
 				deck = append(deck, slices.Repeat([]fault{f}, f.weight)...)
 			}
 		}

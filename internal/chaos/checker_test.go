@@ -12,8 +12,8 @@ const keysPerQueue = 16
 
 // queueID names a queue of the run's topic.
 type queueID struct {
-	cluster string
-	number  int
+	cluster, broker string
+	number          int
 }
 
 // A message is its queue and its serial number there, which also gives its key.

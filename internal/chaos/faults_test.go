@@ -24,11 +24,15 @@ type fault struct {
 
 func pick[T any](random *rand.Rand, items []T) T { return items[random.IntN(len(items))] }
 
-func faults() []fault {
+// loneMaster is the broker that never has a replica.
+const loneMaster = "broker-b"
+
+// faults include failovers where broker-a is replicated.
+func faults(replicated bool) []fault {
 	server := func(w *world, random *rand.Rand, broker bool) *testbed.Server {
 		c := pick(random, w.clusters)
 		if broker {
-			return c.Brokers[0]
+			return pick(random, c.Brokers)
 		}
 		return c.NameServers[0]
 	}
@@ -37,10 +41,7 @@ func faults() []fault {
 			victim := server(w, random, broker)
 			victim.Kill()
 			during()
-			victim.Restart(w.t)
-			for _, c := range w.clusters {
-				testbed.Eventually(w.t, "the broker to register", func() bool { return c.Queues(w.t, w.topic) != nil })
-			}
+			w.restart(victim)
 		}
 	}
 	freeze := func(victim func(*world, *rand.Rand) *testbed.Process) func(*world, *rand.Rand, func()) {
@@ -59,10 +60,11 @@ func faults() []fault {
 			w.addCopy(consumer)
 		}
 	}
-	return []fault{
+	all := []fault{
 		{"kill -9 a consumer", 8, killCopy(posting, filing)},
 		{"kill -9 an ordered consumer", 1, killCopy(inOrder)},
 		{"kill -9 a broker", 2, kill(true)},
+		{"kill -9 a master that has no slave, while members change", 2, killLoneMaster},
 		{"kill -9 a name server", 2, kill(false)},
 		{"freeze a broker", 4, freeze(func(w *world, random *rand.Rand) *testbed.Process { return server(w, random, true).Process })},
 		{"freeze a name server", 2, freeze(func(w *world, random *rand.Rand) *testbed.Process { return server(w, random, false).Process })},
@@ -87,6 +89,38 @@ func faults() []fault {
 		}},
 		{"the disk is full", 4, fillDisk},
 	}
+	if replicated {
+		all = append(all, fault{"fail over a replicated broker", 2, failOver})
+	}
+	return all
+}
+
+// restart returns once every broker has a master with all of the topic's queues. It sets the topic
+// again, as an operator would have to: a replica can be elected before it has copied an added queue.
+func (w *world) restart(server *testbed.Server) {
+	server.Restart(w.t)
+	for _, c := range w.clusters {
+		testbed.Eventually(w.t, "the brokers to register", func() bool { return len(c.Masters(w.t)) == len(w.replicas[c]) })
+		c.CreateTopic(w.t, w.topic, int(w.queues[c].Load()))
+	}
+}
+
+// killLoneMaster makes the name servers forget one of two brokers, so that a new member sees only the other.
+func killLoneMaster(w *world, random *rand.Rand, during func()) {
+	var masters []*testbed.Server
+	for _, c := range w.clusters {
+		masters = append(masters, c.Brokers...)
+	}
+	victim := pick(random, slices.DeleteFunc(masters, func(s *testbed.Server) bool { return s.Name != loneMaster }))
+	victim.Kill()
+	comeAndGo(w, random, during)
+	w.restart(victim)
+}
+
+func failOver(w *world, random *rand.Rand, during func()) {
+	killed := pick(random, w.clusters).FailOver(w.t)
+	during()
+	w.restart(killed)
 }
 
 func (w *world) takeCopy(random *rand.Rand, consumer string) *testbed.Process {

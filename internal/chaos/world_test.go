@@ -39,7 +39,8 @@ var consumers = []string{inOrder, posting, filing}
 type world struct {
 	t        testing.TB
 	clusters []*testbed.Cluster
-	masters  map[*testbed.Cluster]string
+	// replicas holds the addresses of each broker's processes, one of which is its master.
+	replicas map[*testbed.Cluster]map[string][]string
 	topic    string
 	folder   string
 	checker  *checker
@@ -61,8 +62,8 @@ type world struct {
 func newWorld(t testing.TB, clusters ...*testbed.Cluster) *world {
 	w := &world{
 		t: t, clusters: clusters, topic: testbed.Unique("T"), folder: t.TempDir(), checker: newChecker(), relay: &relay{},
-		masters: map[*testbed.Cluster]string{}, copies: map[string][]*testbed.Process{}, queues: map[*testbed.Cluster]*atomic.Int32{},
-		pool: wire.NewPool(wire.Options{Timeout: time.Second}),
+		replicas: map[*testbed.Cluster]map[string][]string{}, copies: map[string][]*testbed.Process{},
+		queues: map[*testbed.Cluster]*atomic.Int32{}, pool: wire.NewPool(wire.Options{Timeout: time.Second}),
 	}
 	t.Cleanup(w.pool.Close)
 	sink := httptest.NewServer(http.HandlerFunc(w.serveSink))
@@ -75,7 +76,7 @@ func newWorld(t testing.TB, clusters ...*testbed.Cluster) *world {
 	clustersYAML, consumersYAML := "clusters:\n", map[string]string{}
 	for _, c := range clusters {
 		c.CreateTopic(t, w.topic, 4)
-		w.masters[c], w.queues[c] = c.Masters(t)[testbed.BrokerA], &atomic.Int32{}
+		w.replicas[c], w.queues[c] = replicasOf(t, c), &atomic.Int32{}
 		w.queues[c].Store(4)
 		clustersYAML += fmt.Sprintf("  %s: {name-server: '%s'}\n", c.Config.Name, c.Behind(t, 0, w.relay.carry))
 		for _, consumer := range consumers {
@@ -92,6 +93,17 @@ func newWorld(t testing.TB, clusters ...*testbed.Cluster) *world {
 	return w
 }
 
+func replicasOf(t testing.TB, c *testbed.Cluster) map[string][]string {
+	replicas := map[string][]string{}
+	if len(c.Brokers) == 0 { // Another process runs the shared pair.
+		replicas[testbed.BrokerA] = []string{c.Masters(t)[testbed.BrokerA]}
+	}
+	for _, server := range c.Brokers {
+		replicas[server.Name] = append(replicas[server.Name], server.Address)
+	}
+	return replicas
+}
+
 func (w *world) file() string { return filepath.Join(w.folder, "messages.jsonl") }
 
 func (w *world) group(consumer string, c *testbed.Cluster) string {
@@ -103,10 +115,10 @@ func (w *world) addCopy(consumer string, flags ...string) {
 	w.copies[consumer] = append(w.copies[consumer], testbed.Mqdual(w.t, args...))
 }
 
-// identify reads a JSON line's body, which is its queue's number and its serial.
+// identify reads a JSON line's body, which is its broker, its queue's number and its serial.
 func (w *world) identify(line []byte) (queue queueID, n serial) {
 	queue.cluster = gjson.GetBytes(line, "cluster").Str
-	if _, err := fmt.Sscan(gjson.GetBytes(line, "body").Str, &queue.number, &n); err != nil || !gjson.ValidBytes(line) {
+	if _, err := fmt.Sscan(gjson.GetBytes(line, "body").Str, &queue.broker, &queue.number, &n); err != nil || !gjson.ValidBytes(line) {
 		w.t.Errorf("a sink got %q", line)
 	}
 	return queue, n
@@ -178,8 +190,8 @@ func (w *world) readFile() {
 }
 
 // checkCommits reads the offsets first and the sinks second, so a sound commit never looks early.
-func (w *world) checkCommits(ctx context.Context, c *testbed.Cluster) {
-	reply, err := w.pool.Call(ctx, w.masters[c], wire.Frame{Code: wire.AllOffsets})
+func (w *world) checkCommits(ctx context.Context, c *testbed.Cluster, broker, address string) {
+	reply, err := w.pool.Call(ctx, address, wire.Frame{Code: wire.AllOffsets})
 	var body struct{ OffsetTable map[string]map[int]int64 }
 	if err != nil || wire.Unmarshal(reply.Body, &body) != nil {
 		return // The broker is part of a fault.
@@ -187,14 +199,14 @@ func (w *world) checkCommits(ctx context.Context, c *testbed.Cluster) {
 	w.readFile()
 	for _, consumer := range consumers {
 		for number, committed := range body.OffsetTable[w.topic+"@"+w.group(consumer, c)] {
-			w.checker.checkCommit(consumer, queueID{c.Config.Name, number}, committed)
+			w.checker.checkCommit(consumer, queueID{c.Config.Name, broker, number}, committed)
 		}
 	}
 }
 
 // produce sends each batch until it is confirmed, so a queue's serials have no gap.
-func (w *world) produce(ctx context.Context, c *testbed.Cluster, batchSize int) {
-	next := map[int]serial{}
+func (w *world) produce(ctx context.Context, c *testbed.Cluster, broker string, batchSize int) {
+	next, replicas, master := map[int]serial{}, w.replicas[c][broker], 0
 	for turn := 0; ctx.Err() == nil; turn++ {
 		if w.started.Add(int64(batchSize))-int64(batchSize) >= w.allowed.Load() {
 			w.started.Add(-int64(batchSize))
@@ -205,17 +217,18 @@ func (w *world) produce(ctx context.Context, c *testbed.Cluster, batchSize int) 
 		messages := make([]testbed.Message, batchSize)
 		for i := range messages {
 			n := next[number] + i
-			messages[i] = testbed.Message{Body: fmt.Sprint(number, n), Keys: []string{fmt.Sprint(number, "-", n%keysPerQueue)}}
+			messages[i] = testbed.Message{Body: fmt.Sprint(broker, " ", number, n), Keys: []string{fmt.Sprint(broker, "-", number, "-", n%keysPerQueue)}}
 		}
 		for failures := 1; ctx.Err() == nil; failures++ {
-			offset, err := c.TrySend(w.masters[c], testbed.Queue(w.topic, number), messages)
+			offset, err := c.TrySend(replicas[master], wire.Queue{Topic: w.topic, BrokerName: broker, QueueID: number}, messages)
 			if err == nil {
-				w.checker.confirm(queueID{c.Config.Name, number}, confirmedBatch{next[number], batchSize, offset})
+				w.checker.confirm(queueID{c.Config.Name, broker, number}, confirmedBatch{next[number], batchSize, offset})
 				next[number] += batchSize
 				break
 			}
+			master = (master + 1) % len(replicas) // Only the master takes messages.
 			if time.Sleep(100 * time.Millisecond); failures%600 == 0 {
-				w.t.Logf("sending to queue %d of %s keeps failing: %v", number, c.Config.Name, err)
+				w.t.Logf("sending to %s:%d of %s keeps failing: %v", broker, number, c.Config.Name, err)
 			}
 		}
 	}
@@ -230,12 +243,16 @@ func (w *world) start(batchSize int) {
 		loops.Wait()
 	})
 	for _, c := range w.clusters {
-		loops.Go(func() { w.produce(ctx, c, batchSize) })
-		loops.Go(func() {
-			for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-				w.checkCommits(ctx, c)
+		for broker, addresses := range w.replicas[c] {
+			loops.Go(func() { w.produce(ctx, c, broker, batchSize) })
+			for _, address := range addresses {
+				loops.Go(func() {
+					for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+						w.checkCommits(ctx, c, broker, address)
+					}
+				})
 			}
-		})
+		}
 	}
 }
 

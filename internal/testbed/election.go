@@ -111,6 +111,7 @@ func (c *Cluster) leader() *Server {
 // FailOver kills the master of broker-a, and returns it once another is elected. Rejoin brings it back.
 func (c *Cluster) FailOver(t testing.TB) (killed *Server) {
 	t.Helper()
+	must(t, c.awaitReplicas())
 	killed = c.Leader(t)
 	killed.Kill()
 	c.Leader(t)
