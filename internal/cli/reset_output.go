@@ -79,6 +79,12 @@ func (s *resetSession) writeResetFacts(w io.Writer, colours palette, r *offsets.
 	default:
 		fact("Retries", colours.warn(words.Count(*r.Retries, "retry")+" pending, not reset"))
 	}
+	switch {
+	case r.DeadLetters == nil:
+		fact("Dead letters", "unknown, not reset")
+	case *r.DeadLetters > 0:
+		fact("Dead letters", colours.warn(words.Count(*r.DeadLetters, "dead letter")+", not reset"))
+	}
 	for _, note := range r.Notes {
 		fact("Note", colours.warn(safe(note)))
 	}

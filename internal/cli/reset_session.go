@@ -205,7 +205,12 @@ func (s *resetSession) carryOut(ctx context.Context, plan *offsets.Plan) error {
 	if err != nil {
 		fmt.Fprintln(s.Err, "mqdual:", safe(err.Error()))
 	}
-	return s.conclude(result, plan.Changes(), !asking || !isTerminal(s.Out))
+	withFacts := !asking || !isTerminal(s.Out)
+	if unconfirmed := result.Unconfirmed(); len(unconfirmed) > 0 && !plan.Recorded() {
+		return errors.Join(s.show(result, withFacts), exitUnconfirmed, fmt.Errorf(
+			"the offsets are at their targets, but NOT confirmed:\n%sTo finish it, run this command again", describeUnconfirmed(unconfirmed)))
+	}
+	return s.conclude(result, plan.Changes(), withFacts)
 }
 
 // watching says once that a wait begins, and on a terminal also how far it has come.

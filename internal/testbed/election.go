@@ -111,7 +111,7 @@ func (c *Cluster) leader() *Server {
 // FailOver kills the master of broker-a, and returns it once another is elected. Rejoin brings it back.
 func (c *Cluster) FailOver(t testing.TB) (killed *Server) {
 	t.Helper()
-	must(t, c.awaitReplicas())
+	c.AwaitReplicas(t)
 	killed = c.Leader(t)
 	killed.Kill()
 	c.Leader(t)
@@ -122,10 +122,15 @@ func (c *Cluster) FailOver(t testing.TB) (killed *Server) {
 func (c *Cluster) Rejoin(t testing.TB, replica *Server) {
 	t.Helper()
 	replica.Restart(t)
+	c.AwaitReplicas(t)
+}
+
+// AwaitReplicas waits for a master of broker-a that each other running replica could succeed.
+func (c *Cluster) AwaitReplicas(t testing.TB) {
+	t.Helper()
 	must(t, c.awaitReplicas())
 }
 
-// awaitReplicas waits for a master that all other running replicas could succeed.
 func (c *Cluster) awaitReplicas() error {
 	ready := poll(func() bool {
 		leader := c.leader()

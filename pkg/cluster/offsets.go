@@ -102,8 +102,12 @@ func (r *Reader) queryOffset(ctx context.Context, broker Broker, group string, q
 // Ranges returns the range of each queue of a topic on one broker. A 4.x broker lists only the
 // write queues; Range reads any other.
 func (r *Reader) Ranges(ctx context.Context, broker Broker, topic string) (map[Queue]Range, error) {
+	return topicStats[Range](ctx, r, broker, topic)
+}
+
+func topicStats[Stats Range | Contents](ctx context.Context, r *Reader, broker Broker, topic string) (map[Queue]Stats, error) {
 	body, err := askBody[struct {
-		Table wire.QueueMap[Range] `json:"offsetTable"`
+		Table wire.QueueMap[Stats] `json:"offsetTable"`
 	}](ctx, r, broker, request{
 		code: wire.TopicStats, fields: wire.Fields{wire.Text("topic", r.names.wrap(topic))},
 		action: "read the queues of", subject: topic, right: "Get on the topic",

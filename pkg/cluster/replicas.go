@@ -157,7 +157,6 @@ func (r *replication) check(ctx context.Context, replica Broker) error {
 // unregistered reports whether the name servers have dropped a replica, which is then not alive to be elected.
 func (r *replication) unregistered(ctx context.Context, replica Broker) bool {
 	brokers, err := r.Brokers(ctx)
-	return err == nil && slices.ContainsFunc(brokers, func(b Broker) bool {
-		return b.Name == replica.Name && b.Master != replica.Master && !slices.Contains(b.Slaves, replica.Master)
-	})
+	usable := err == nil || IsIncomplete(err)
+	return usable && slices.ContainsFunc(brokers, func(b Broker) bool { return b.Name == replica.Name && !b.Has(replica.Master) })
 }

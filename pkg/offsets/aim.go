@@ -87,7 +87,7 @@ func (p *Plan) aimByShift(shift int64) error {
 			return refuse("Use another target, or select the other queues with --queue.", "group %s has no offset on %s to shift", p.Group, move.Name())
 		}
 	}
-	p.aimEach(func(queue cluster.Queue) int64 { return p.backlog(queue).Next + shift })
+	p.aimEach(func(queue cluster.Queue) int64 { return p.now.backlog(queue).Next + shift })
 	low, _, high := p.clamp()
 	if len(low) > 0 {
 		p.note("The shift stops at the oldest message of %s.", words.List(low))
@@ -100,7 +100,7 @@ func (p *Plan) aimByShift(shift int64) error {
 
 func (p *Plan) aimAtTimes(ctx context.Context, timeOf func(topic string) time.Time) error {
 	targets, err := cluster.Each(p.Queues, func(move Move) (int64, error) {
-		return p.site.Reader.OffsetAt(ctx, p.site.broker(move.Broker), move.queue(), timeOf(move.Topic))
+		return p.offsetAt(ctx, move.queue(), timeOf(move.Topic))
 	})
 	if err != nil {
 		return err
@@ -156,19 +156,20 @@ func (p *Plan) aimAtGroup(ctx context.Context, name string) error {
 		return err
 	}
 	p.now.ranges = other.ranges // They are the newer ones.
+	p.notePastEnd(p.Cluster, name, other, p.queues())
 	var unread []string
 	p.aimEach(func(queue cluster.Queue) int64 {
 		if other.offset(queue) == nil {
 			unread = append(unread, cluster.QueueName(queue))
 			return other.ranges[queue].Min
 		}
-		return other.offsets[queue]
+		return min(other.offsets[queue], other.backlog(queue).Next) // An expired offset is left to clampRecorded.
 	})
 	if len(unread) > 0 {
 		p.note("Group %s has no offset on these queues, so they go to their oldest message: %s.", name, words.List(unread))
 	}
 	p.clampRecorded()
-	if err := p.noteLeftBehind(ctx, p.site, name); err != nil {
+	if err := p.noteLeftBehind(ctx, p.site, p.site.brokersWhere(p.selected), name); err != nil {
 		return err
 	}
 	return p.noteIfOnline(ctx, p.site, name, p.queues())

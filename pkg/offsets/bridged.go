@@ -11,7 +11,6 @@ import (
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
-	"github.com/mqdual/mqdual/pkg/group"
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
@@ -22,6 +21,7 @@ const samples, sampleLength = 8, 32
 type shore struct {
 	Site
 	topic  string
+	route  cluster.Route
 	queues []cluster.Queue
 	place  cluster.Place
 	// copies is set where the topic has copies from any bridge, and originals where it has messages
@@ -33,7 +33,7 @@ type shore struct {
 
 func (s Site) shore(ctx context.Context, topic string) (*shore, error) {
 	route, err := s.route(ctx, topic)
-	return &shore{Site: s, topic: topic, queues: queuesOf(route), place: s.Reader.PlaceOf(route)}, err
+	return &shore{Site: s, topic: topic, route: route, queues: queuesOf(route), place: s.Reader.PlaceOf(route)}, err
 }
 
 // findFeeders adds to the configured bridges those that messages name, since a reset may be run
@@ -86,26 +86,14 @@ func (s *shore) findFeeders(ctx context.Context, other *shore, configured []stri
 
 // backlog is what a group has left to read, and whether it has any offset. Group "" has read nothing.
 func (s Site) backlog(ctx context.Context, name string, queues []cluster.Queue) (spans []cluster.Span, started bool, err error) {
-	at := position{ranges: map[cluster.Queue]cluster.Range{}}
-	if name != "" {
-		at, err = s.position(ctx, name, queues)
-	} else {
-		var tables []map[cluster.Queue]cluster.Range
-		tables, err = eachBroker(ctx, s.brokersOf(queues), func(broker cluster.Broker) (map[cluster.Queue]cluster.Range, error) {
-			return s.ranges(ctx, broker, on(broker, queues))
-		})
-		for _, table := range tables {
-			maps.Copy(at.ranges, table)
-		}
-	}
+	at, err := s.position(ctx, name, queues)
 	return s.spansAhead(at, queues), len(at.offsets) > 0, err
 }
 
 func (s Site) spansAhead(at position, queues []cluster.Queue) []cluster.Span {
 	spans := make([]cluster.Span, len(queues))
 	for i, queue := range queues {
-		held := at.ranges[queue]
-		spans[i] = cluster.Span{Broker: s.broker(queue.BrokerName), Queue: queue, From: group.BacklogOf(held, at.offset(queue)).Next, Until: held.Max}
+		spans[i] = cluster.Span{Broker: s.broker(queue.BrokerName), Queue: queue, From: at.backlog(queue).Next, Until: at.ranges[queue].Max}
 	}
 	return spans
 }
@@ -175,7 +163,7 @@ func (s *shore) setAside(ctx context.Context, bridge string) (earliest time.Time
 			})
 		}
 		if err != nil {
-			return earliest, count, err
+			return earliest, count, s.notWhole(err)
 		}
 	}
 	return earliest, count, nil

@@ -3,13 +3,10 @@ package offsets
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
-	"github.com/mqdual/mqdual/pkg/group"
 )
 
 // Incomplete reports whether a figure that the plan should have could not be read.
@@ -24,11 +21,14 @@ func (p *Plan) count() {
 	}
 	for i := range p.Queues {
 		move := &p.Queues[i]
-		held, next := p.now.ranges[move.queue()], p.backlog(move.queue()).Next
+		held, next := p.now.ranges[move.queue()], p.now.backlog(move.queue()).Next
 		if p.Target.Kind == ToGroup && !read[move.Topic] && p.now.offset(move.queue()) == nil {
 			next = move.To // A group that is new to a topic skips nothing by starting where its predecessor is.
 		}
-		move.Min, move.Max = held.Min, held.Max
+		move.Min, move.Max, move.Newest = held.Min, held.Max, nil
+		if newest, known := p.now.newest[move.queue()]; known {
+			move.Newest = &newest
+		}
 		move.Replay, move.Skip = max(next-move.To, 0), max(move.To-next, 0)
 		p.Replay, p.Skip = p.Replay+move.Replay, p.Skip+move.Skip
 	}
@@ -37,12 +37,12 @@ func (p *Plan) count() {
 // describe fills in what an operator needs to judge the plan. What cannot be read becomes a note.
 func (p *Plan) describe(ctx context.Context) error {
 	p.count()
-	p.Retries = nil
 	if len(p.now.offsets) == 0 && len(p.Create) == 0 && p.Target.Kind != ToGroup {
 		p.note("Group %s has no offsets on these queues yet. Is this the topic that it reads?", p.Group)
 	}
-	var retries int64
-	var replayErr, skipErr, retryErr error
+	p.noteBeyond()
+	p.notePastEnd(p.Cluster, p.Group, p.now.position, p.queues())
+	var replayErr, skipErr error
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		p.ReplaySpan, replayErr = p.span(ctx, func(m Move) (int64, int64) { return m.To, m.To + m.Replay })
@@ -50,7 +50,7 @@ func (p *Plan) describe(ctx context.Context) error {
 	reading.Go(func() {
 		p.SkipSpan, skipErr = p.span(ctx, func(m Move) (int64, int64) { return m.To - m.Skip, m.To })
 	})
-	reading.Go(func() { retries, retryErr = p.site.waiting(ctx, p.brokers, p.Group, cluster.RetryPrefix+p.Group) })
+	p.countPending(ctx)
 	reading.Wait()
 
 	for _, err := range []error{replayErr, skipErr} {
@@ -60,17 +60,6 @@ func (p *Plan) describe(ctx context.Context) error {
 			p.incomplete = p.incomplete || !errors.Is(err, cluster.ErrDenied)
 		}
 	}
-	if retryErr != nil {
-		p.note("The pending retries are unknown: %v.", retryErr)
-		p.incomplete = true
-		return ctx.Err()
-	}
-	for _, move := range p.Queues {
-		if strings.HasPrefix(move.Topic, cluster.RetryPrefix) {
-			retries -= p.backlog(move.queue()).Lag
-		}
-	}
-	p.Retries = new(max(retries, 0))
 	return ctx.Err()
 }
 
@@ -87,7 +76,7 @@ func (p *Plan) span(ctx context.Context, stretch func(Move) (start, end int64)) 
 		}
 	}
 	messages, err := cluster.Each(slices.Compact(places), func(at place) (cluster.Stored, error) {
-		return p.site.Reader.StoredAt(ctx, p.site.broker(at.queue.BrokerName), at.queue, at.offset)
+		return p.storedAt(ctx, at.queue, at.offset)
 	})
 	messages = slices.DeleteFunc(messages, func(message cluster.Stored) bool { return !message.Found })
 	if err != nil || len(messages) == 0 {
@@ -95,27 +84,4 @@ func (p *Plan) span(ctx context.Context, stretch func(Move) (start, end int64)) 
 	}
 	byTime := func(a, b cluster.Stored) int { return a.Time.Compare(b.Time) }
 	return &Span{slices.MinFunc(messages, byTime).Time, slices.MaxFunc(messages, byTime).Time}, nil
-}
-
-// waiting counts what a group has not consumed of a topic that only some of the brokers may have.
-func (s Site) waiting(ctx context.Context, brokers []cluster.Broker, name, topic string) (int64, error) {
-	counts, err := cluster.Each(brokers, func(broker cluster.Broker) (count int64, err error) {
-		var at position
-		if at.ranges, err = s.Reader.Ranges(ctx, broker, topic); errors.Is(err, cluster.ErrNoTopic) {
-			return 0, nil
-		}
-		maps.DeleteFunc(at.ranges, func(_ cluster.Queue, held cluster.Range) bool { return held.Min == held.Max })
-		if err == nil {
-			at.offsets, err = s.Reader.StoredOffsets(ctx, broker, name, slices.Collect(maps.Keys(at.ranges)))
-		}
-		for queue, held := range at.ranges {
-			count += group.BacklogOf(held, at.offset(queue)).Lag
-		}
-		return count, err
-	})
-	var total int64
-	for _, count := range counts {
-		total += count
-	}
-	return total, err
 }

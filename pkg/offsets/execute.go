@@ -2,7 +2,6 @@ package offsets
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -27,6 +26,9 @@ func (p *Plan) Changes() bool {
 	return len(p.Create) > 0 || slices.ContainsFunc(p.Queues, p.changes)
 }
 
+// Recorded reports whether Execute makes or updates an entry in the journal.
+func (p *Plan) Recorded() bool { return p.resumed || p.Changes() }
+
 // changes goes by the members too, whose commits trail what they have consumed.
 func (p *Plan) changes(move Move) bool {
 	_, state, held := p.now.holder(move.queue())
@@ -37,14 +39,14 @@ func (p *Plan) changes(move Move) bool {
 // group's lock, and Check has passed. Without a result, nothing was written. With one, its Status
 // tells the outcome, and an error says only that the journal lacks that outcome.
 func (p *Plan) Execute(ctx context.Context, e Execution) (*Record, error) {
-	if !p.resumed && !p.Changes() {
+	if !p.Recorded() {
 		// No entry is made, so that after a repeated command `undo last` still means the real one.
 		for i := range p.Queues {
 			p.Queues[i].Status = Verified
 		}
-		p.Status = Verified
-		p.note("Every queue was at its target already, so nothing was written or recorded.")
-		return p.whole(), nil
+		p.replicate(ctx, e.Writer, nil) // The command may be repeated because a replica was not reached.
+		p.note("Every queue was at its target already, so nothing was moved or recorded.")
+		return p.result(), nil
 	}
 	p.Status, p.Time = Started, time.Now()
 	if _, err := os.Stat(e.Journal.Path(p.ID)); err == nil && !p.resumed {
@@ -57,22 +59,29 @@ func (p *Plan) Execute(ctx context.Context, e Execution) (*Record, error) {
 		return nil, err
 	}
 
-	// Each broker's queues are its own call's alone, and no call returns an error, so that one
-	// broker's failure stops no other.
-	_, _ = cluster.Each(p.brokers, func(broker cluster.Broker) (struct{}, error) {
+	// Each broker's queues are its own call's alone.
+	cluster.Map(p.brokers, func(broker cluster.Broker) struct{} {
 		p.resetBroker(ctx, e.Writer, broker)
-		return struct{}{}, nil
+		return struct{}{}
 	})
-	p.watchMembers(ctx, e)
+	reached := p.watchMembers(ctx, e)
+	p.replicate(ctx, e.Writer, reached)
 
-	result := p.whole()
-	if result.Status = Verified; len(result.Unconfirmed()) > 0 {
-		result.Status = Unverified
-	}
+	result := p.result()
 	if err := e.Journal.Put(result.ID, result); err != nil {
 		return result, fmt.Errorf("the journal has the old offsets, but not the outcome: %w", err)
 	}
 	return result, nil
+}
+
+// result is the whole record, with the status that its queues give it.
+func (p *Plan) result() *Record {
+	result := p.whole()
+	result.Status = Verified
+	if len(result.Unconfirmed()) > 0 {
+		result.Status = Unverified
+	}
+	return result
 }
 
 // reasonWatching marks a queue that was written and is left to watchMembers.
@@ -83,7 +92,7 @@ func (p *Plan) resetBroker(ctx context.Context, writer *cluster.Writer, broker c
 	for i := range p.Queues {
 		switch move := &p.Queues[i]; {
 		case move.Broker != broker.Name:
-		case p.held(move.Topic):
+		case p.held(move.queue()):
 			held = append(held, move)
 		default:
 			direct = append(direct, move)
@@ -113,7 +122,7 @@ func mark(moves []*Move, status Status, reason string) {
 
 // outcome is Failed for a broker's no, and Unverified where the write may have arrived.
 func outcome(err error) Status {
-	if failure, ok := errors.AsType[*cluster.Error](err); ok && failure.Code != 0 {
+	if refused(err) {
 		return Failed
 	}
 	return Unverified

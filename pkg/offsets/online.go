@@ -34,7 +34,7 @@ func (p *Plan) Check(ctx context.Context) error {
 	if err := p.checkMembers(); err != nil {
 		return err
 	}
-	held := slices.DeleteFunc(p.queues(), func(queue cluster.Queue) bool { return !p.held(queue.Topic) })
+	held := slices.DeleteFunc(p.queues(), func(queue cluster.Queue) bool { return !p.held(queue) })
 	switch ownership := p.now.online.JudgeOwnership(held); {
 	case len(ownership.Unowned) > 0:
 		return refuse(rebalancing, "no member holds %s just now, so the reset could not be followed there", cluster.QueueName(ownership.Unowned[0]))
@@ -89,14 +89,18 @@ func (p *Plan) pops(member group.Member) bool {
 	return p.now.online.Pop || member.Info != nil && member.Info.Pop
 }
 
-// held reports whether members keep offsets of their own on a topic. POP members keep none.
-func (p *Plan) held(topic string) bool {
+// held reports whether members keep offsets of their own on a queue. POP members keep none.
+func (p *Plan) held(queue cluster.Queue) bool {
+	if p.beyond(queue) { // Members keep such a queue only until they notice that the topic has shrunk.
+		_, _, held := p.now.holder(queue)
+		return held
+	}
 	return slices.ContainsFunc(p.now.online.Members, func(member group.Member) bool {
 		if member.Info == nil || p.pops(member) {
 			return false
 		}
-		_, subscribed := member.Info.Subscriptions[topic]
-		return subscribed || topic == cluster.RetryPrefix+p.Group
+		_, subscribed := member.Info.Subscriptions[queue.Topic]
+		return subscribed || queue.Topic == cluster.RetryPrefix+p.Group
 	})
 }
 
@@ -104,7 +108,9 @@ func (p *Plan) held(topic string) bool {
 // exactly the plan's targets. It takes nothing else, and always moves the whole topic.
 func (p *Plan) planNotice(ctx context.Context, broker, topic string) error {
 	const how = "%s resets live members through the clients, "
-	moves := slices.DeleteFunc(slices.Clone(p.Queues), func(move Move) bool { return move.Broker != broker || move.Topic != topic })
+	moves := slices.DeleteFunc(slices.Clone(p.Queues), func(move Move) bool {
+		return move.Broker != broker || move.Topic != topic || !p.held(move.queue())
+	})
 	for _, part := range p.routes[topic].Parts {
 		if part.Broker.Name == broker && (len(moves) != part.ReadQueues || len(moves) != part.WriteQueues) {
 			return refuse(stopMembers, how+"and would move all %d write queues of %s where the plan has %d of its %d read queues", broker, part.WriteQueues, topic, len(moves), part.ReadQueues)

@@ -15,7 +15,6 @@ import (
 	"github.com/mqdual/mqdual/internal/suggest"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/cluster"
-	"github.com/mqdual/mqdual/pkg/group"
 	"github.com/mqdual/mqdual/pkg/guard"
 )
 
@@ -34,6 +33,10 @@ type Options struct {
 	Brokers []string
 	// NoSpans saves reading two messages of each queue, where nobody will see a preview.
 	NoSpans bool
+}
+
+func (o Options) selects(broker string) bool {
+	return len(o.Brokers) == 0 || slices.Contains(o.Brokers, broker)
 }
 
 // QueueID names one queue of each selected topic.
@@ -60,6 +63,12 @@ type Request struct {
 	Bridges func(from, to, topic string) []string
 	// Zone is for the times in notes.
 	Zone *time.Location
+}
+
+// concerns reports whether the request may move queues of a broker.
+func (r Request) concerns(broker string) bool {
+	onBroker := func(id QueueID) bool { return id.Broker == broker }
+	return r.selects(broker) && (len(r.Queues) == 0 || slices.ContainsFunc(r.Queues, onBroker))
 }
 
 // Plan is a Record, and what is known of the cluster that it is for. Only Execute writes.
@@ -90,11 +99,19 @@ func New(ctx context.Context, site Site, request Request) (*Plan, error) {
 	}
 	p := newPlan(site, request.Options, request.Group, request.Target)
 	p.fresh = true
+	if err := site.requireMasters(request.concerns); err != nil {
+		return nil, err
+	}
+	if request.Source != nil {
+		if err := request.Source.requireWhole(); err != nil {
+			return nil, err
+		}
+	}
 	topics, err := p.chooseTopics(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.chooseQueues(ctx, topics, request.Queues); err != nil {
+	if err := p.chooseQueues(ctx, topics, request); err != nil {
 		return nil, err
 	}
 	if err := p.firstLook(ctx, request.Create); err != nil {
@@ -132,9 +149,7 @@ func (p *Plan) startFromHere() {
 	}
 }
 
-func (p *Plan) selected(broker string) bool {
-	return len(p.options.Brokers) == 0 || slices.Contains(p.options.Brokers, broker)
-}
+func (p *Plan) selected(broker string) bool { return p.options.selects(broker) }
 
 func (p *Plan) chooseTopics(ctx context.Context, request Request) ([]string, error) {
 	var names []string
@@ -154,7 +169,7 @@ func (p *Plan) chooseTopics(ctx context.Context, request Request) ([]string, err
 		name = request.Target.Group
 	}
 	if request.Source != nil {
-		site, selected = *request.Source, func(string) bool { return true }
+		site, selected = *request.Source, anyBroker
 	}
 	topics, err := site.topicsOf(ctx, name, selected)
 	if err != nil {
@@ -162,7 +177,7 @@ func (p *Plan) chooseTopics(ctx context.Context, request Request) ([]string, err
 	}
 	existing, err := p.site.Reader.TopicNames(ctx)
 	if err != nil {
-		return nil, err
+		return nil, p.site.notWhole(err)
 	}
 	topics = slices.DeleteFunc(topics, func(topic string) bool {
 		_, exists := slices.BinarySearch(existing, topic)
@@ -179,12 +194,7 @@ func (p *Plan) chooseTopics(ctx context.Context, request Request) ([]string, err
 
 // topicsOf lists the topics that a group has offsets on, without its retry and dead-letter topics.
 func (s Site) topicsOf(ctx context.Context, name string, selected func(broker string) bool) ([]string, error) {
-	var brokers []cluster.Broker
-	for _, broker := range s.Identity.Brokers {
-		if selected(broker.Name) {
-			brokers = append(brokers, cluster.Broker(broker))
-		}
-	}
+	brokers := s.brokersWhere(selected)
 	tables, err := eachBroker(ctx, brokers, func(broker cluster.Broker) (cluster.GroupOffsets, error) { return s.Reader.AllOffsets(ctx, broker) })
 	if err != nil {
 		return nil, err
@@ -231,13 +241,16 @@ func (s Site) route(ctx context.Context, topic string) (cluster.Route, error) {
 		return route, refuse("Check the topic and the cluster, and that the topic's brokers are up.",
 			"cluster %s has no topic %s%s", s.Identity.Cluster, topic, hint(topic, known))
 	}
+	if err != nil {
+		return route, s.notWhole(err)
+	}
 	for _, part := range route.Parts {
 		if identified, _ := s.Identity.Broker(part.Broker.Name); identified.Master != part.Broker.Master {
 			return route, refuse("Run the command again once the brokers have settled.",
 				"the name servers of %s have just changed their answer for %s", s.Identity.Cluster, part.Broker.Name)
 		}
 	}
-	return route, err
+	return route, nil
 }
 
 func (p *Plan) findRoutes(ctx context.Context, topics []string) error {
@@ -260,12 +273,26 @@ func queuesOf(route cluster.Route) []cluster.Queue {
 	return queues
 }
 
-func (p *Plan) chooseQueues(ctx context.Context, topics []string, only []QueueID) error {
+// existingQueues lists each topic's queues, with those beyond readQueueNums that hold messages on the wanted brokers.
+func (p *Plan) existingQueues(ctx context.Context, topics []string, wanted func(broker string) bool) ([][]cluster.Queue, error) {
+	return cluster.Each(topics, func(topic string) ([]cluster.Queue, error) {
+		beyond, err := p.site.beyondRoute(ctx, p.routes[topic], wanted)
+		queues := append(queuesOf(p.routes[topic]), beyond...)
+		slices.SortFunc(queues, cluster.CompareQueues)
+		return queues, err
+	})
+}
+
+func (p *Plan) chooseQueues(ctx context.Context, topics []string, request Request) error {
 	if err := p.findRoutes(ctx, topics); err != nil {
 		return err
 	}
-	for _, topic := range topics {
-		all := queuesOf(p.routes[topic])
+	existing, err := p.existingQueues(ctx, topics, request.concerns)
+	if err != nil {
+		return err
+	}
+	for i, topic := range topics {
+		all, only := existing[i], request.Queues
 		for _, id := range only {
 			if !slices.Contains(all, cluster.Queue{Topic: topic, BrokerName: id.Broker, QueueId: id.ID}) || !p.selected(id.Broker) {
 				return refuse("Its queues are "+describeRoute(p.routes[topic])+".", "topic %s has no queue %s:%d on the selected brokers", topic, id.Broker, id.ID)
@@ -325,9 +352,4 @@ func (p *Plan) firstLook(ctx context.Context, create bool) error {
 		}
 	}
 	return nil
-}
-
-// backlog is where the group stands in a queue now.
-func (p *Plan) backlog(queue cluster.Queue) group.Backlog {
-	return group.BacklogOf(p.now.ranges[queue], p.now.offset(queue))
 }

@@ -60,10 +60,11 @@ type Record struct {
 	// ReplaySpan and SkipSpan are nil where there are no such messages, with NoSpans, or where Notes says why.
 	ReplaySpan *Span `json:"replay_span"`
 	SkipSpan   *Span `json:"skip_span"`
-	// Retries wait in the group's retry topic and are not reset. It is nil where Notes says why.
-	Retries *int64   `json:"retries"`
-	Notes   []string `json:"notes"`
-	Queues  []Move   `json:"queues"`
+	// Retries, due or waiting out their delay, and DeadLetters are not reset. They are nil where Notes says why.
+	Retries     *int64   `json:"retries"`
+	DeadLetters *int64   `json:"dead_letters"`
+	Notes       []string `json:"notes"`
+	Queues      []Move   `json:"queues"`
 }
 
 // Member is a client that is online in the group.
@@ -100,6 +101,14 @@ type Move struct {
 	Max    int64 `json:"max"`
 	Replay int64 `json:"replay"`
 	Skip   int64 `json:"skip"`
+	// Newest tells later whether the queue was made anew. It is nil for an empty queue, and in older records.
+	Newest *Newest `json:"newest"`
+}
+
+// Newest is the offset and the store time of a queue's newest message.
+type Newest struct {
+	Offset int64     `json:"offset"`
+	Time   time.Time `json:"time"`
 }
 
 // UnmarshalJSON keeps a missing queue number or target from passing as 0.

@@ -30,7 +30,7 @@ func Apply(ctx context.Context, site Site, saved *Record, options Options) (*Pla
 	return p, p.describe(ctx)
 }
 
-// Resume plans the queues that a reset has not verified. Where there are none, the plan is Verified.
+// Resume plans the queues that a reset has not verified, or that a broker has lost again. Where there are none, the plan is Verified.
 func Resume(ctx context.Context, site Site, begun *Record, options Options) (*Plan, error) {
 	if begun.Status == Planned {
 		return nil, refuse("Carry it out with `reset apply`.", "%s is a plan, not a reset that was begun", begun.ID)
@@ -38,17 +38,24 @@ func Resume(ctx context.Context, site Site, begun *Record, options Options) (*Pl
 	p := newPlan(site, options, begun.Group, begun.Target)
 	p.ID, p.Undoes, p.resumed = begun.ID, begun.Undoes, true
 	maps.Copy(p.Create, begun.Create)
+	if err := site.Identity.Match(begun.Identity, "reset "+begun.ID); err != nil {
+		return nil, err
+	}
+	lost, err := p.lostInRestart(ctx, begun)
+	if err != nil {
+		return nil, err
+	}
 	var open []Move
 	for _, move := range begun.Queues {
-		if move.Status == Verified || !p.selected(move.Broker) {
+		if move.Status == Verified && !lost[move.queue()] || !p.selected(move.Broker) {
 			p.settled = append(p.settled, move)
 		} else {
 			open = append(open, move)
 		}
 	}
-	if len(begun.Unconfirmed()) == 0 {
+	if len(begun.Unconfirmed()) == 0 && len(lost) == 0 {
 		p.Record = *begun
-		return p, site.Identity.Match(begun.Identity, "reset "+begun.ID)
+		return p, nil
 	}
 	if err := p.adopt(ctx, begun, "reset "+begun.ID, open); err != nil {
 		return nil, err
@@ -68,13 +75,16 @@ func Undo(ctx context.Context, site Site, done *Record, options Options) (*Plan,
 		return nil, err
 	}
 	var back []Move
-	var unset []string
+	var unset, pastEnd []string
 	for _, move := range done.Queues {
 		switch {
 		case !p.selected(move.Broker):
 			p.note("The queues on %s are left out.", move.Broker)
 		case move.From == nil:
 			unset = append(unset, move.Name())
+		case *move.From > move.Max:
+			move.To, pastEnd = move.Min, append(pastEnd, move.Name())
+			back = append(back, move)
 		default:
 			move.To = *move.From
 			back = append(back, move)
@@ -86,6 +96,9 @@ func Undo(ctx context.Context, site Site, done *Record, options Options) (*Plan,
 	}
 	if len(unset) > 0 {
 		p.note("These queues cannot be restored, as they had no offset and a broker cannot forget one: %s.", words.List(unset))
+	}
+	if len(pastEnd) > 0 {
+		p.note("These queues go to their oldest message, as their old offset was past their end and named no message: %s.", words.List(pastEnd))
 	}
 	if done.Status == Planned {
 		p.note("This file is a plan, so these are the offsets from when it was made, whether or not it was applied.")
@@ -116,18 +129,26 @@ func (p *Plan) adopt(ctx context.Context, record *Record, what string, moves []M
 	if err := p.findRoutes(ctx, p.Topics()); err != nil {
 		return err
 	}
+	hasMoves := func(broker string) bool {
+		return slices.ContainsFunc(moves, func(move Move) bool { return move.Broker == broker })
+	}
+	queues, err := p.existingQueues(ctx, p.Topics(), hasMoves)
+	if err != nil {
+		return err
+	}
 	existing := map[cluster.Queue]bool{}
-	for _, route := range p.routes {
-		for _, queue := range queuesOf(route) {
-			existing[queue] = true
-		}
+	for _, queue := range slices.Concat(queues...) {
+		existing[queue] = true
 	}
 	for _, move := range p.Queues {
 		if !existing[move.queue()] {
 			return refuse("Make a new reset for the queues that exist.", "%s has queue %s, which no longer exists", what, move.Name())
 		}
 	}
-	return p.firstLook(ctx, false)
+	if err := p.firstLook(ctx, false); err != nil {
+		return err
+	}
+	return p.checkSameQueues(ctx, what, record.Time)
 }
 
 // followOffsets deals with offsets that have moved since they were recorded. That is normal online
@@ -182,6 +203,8 @@ func (p *Plan) Refresh(ctx context.Context) error {
 	}
 	if p.followsEnd() {
 		p.aimAtEnd()
+	} else if err := p.checkSameQueues(ctx, "the plan", p.Time); err != nil {
+		return err
 	}
 	p.clampRecorded()
 	return p.describe(ctx)

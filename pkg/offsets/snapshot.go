@@ -22,6 +22,33 @@ const memberPatience = 8 * time.Second
 type position struct {
 	ranges  map[cluster.Queue]cluster.Range
 	offsets map[cluster.Queue]int64
+	// newest lacks the empty queues, and those that the broker does not list.
+	newest map[cluster.Queue]Newest
+	// resumptions has the queues that end before the group's offset.
+	resumptions map[cluster.Queue]cluster.Resumption
+}
+
+func newPosition() position {
+	return position{
+		ranges: map[cluster.Queue]cluster.Range{}, offsets: map[cluster.Queue]int64{},
+		newest: map[cluster.Queue]Newest{}, resumptions: map[cluster.Queue]cluster.Resumption{},
+	}
+}
+
+// backlog is what the group has left to read in a queue.
+func (s position) backlog(queue cluster.Queue) group.Backlog {
+	if resumption, past := s.resumptions[queue]; past {
+		return group.BacklogOf(s.ranges[queue], &resumption.Next)
+	}
+	return group.BacklogOf(s.ranges[queue], s.offset(queue))
+}
+
+// lag adds up the backlog of every queue that has a range.
+func (s position) lag() (total int64) {
+	for queue := range s.ranges {
+		total += s.backlog(queue).Lag
+	}
+	return total
 }
 
 // offset is nil where the group has none.
@@ -80,45 +107,98 @@ func (s Site) brokersOf(queues []cluster.Queue) []cluster.Broker {
 	return brokers
 }
 
+func (s Site) brokersWhere(selected func(broker string) bool) []cluster.Broker {
+	var brokers []cluster.Broker
+	for _, broker := range s.Identity.Brokers {
+		if selected(broker.Name) {
+			brokers = append(brokers, cluster.Broker(broker))
+		}
+	}
+	return brokers
+}
+
+func anyBroker(string) bool { return true }
+
+// requireMasters refuses while one of some brokers has no master. A slave's topics and offsets may
+// be a minute old, so it cannot even tell that the broker has no part in a reset.
+func (s Site) requireMasters(selected func(broker string) bool) error {
+	for _, broker := range s.brokersWhere(selected) {
+		if broker.Master == "" {
+			return unreachable(s.Identity.Cluster, "broker "+broker.Name, cluster.ErrNoMaster.Error())
+		}
+	}
+	return nil
+}
+
+// notWhole turns a view of the cluster that lacks a broker into a refusal.
+func (s Site) notWhole(err error) error {
+	if !cluster.IsIncomplete(err) {
+		return err
+	}
+	return refuse("Run the command again when every broker is back.", "cluster %s is not whole: %v", s.Identity.Cluster, err)
+}
+
 func on(broker cluster.Broker, queues []cluster.Queue) []cluster.Queue {
 	return slices.DeleteFunc(slices.Clone(queues), func(queue cluster.Queue) bool { return queue.BrokerName != broker.Name })
 }
 
-// position reads the offsets before the ranges, so that none of a busy group's lies beyond its range.
+// position reads where a group stands. Group "" has read nothing.
 func (s Site) position(ctx context.Context, name string, queues []cluster.Queue) (position, error) {
-	parts, err := eachBroker(ctx, s.brokersOf(queues), func(broker cluster.Broker) (part position, err error) {
-		own := on(broker, queues)
-		if part.offsets, err = s.Reader.StoredOffsets(ctx, broker, name, own); err == nil {
-			part.ranges, err = s.ranges(ctx, broker, own)
-		}
-		return part, err
+	parts, err := eachBroker(ctx, s.brokersOf(queues), func(broker cluster.Broker) (position, error) {
+		return s.positionOn(ctx, broker, name, on(broker, queues))
 	})
-	whole := position{map[cluster.Queue]cluster.Range{}, map[cluster.Queue]int64{}}
+	whole := newPosition()
 	for _, part := range parts {
 		maps.Copy(whole.ranges, part.ranges)
 		maps.Copy(whole.offsets, part.offsets)
+		maps.Copy(whole.newest, part.newest)
+		maps.Copy(whole.resumptions, part.resumptions)
 	}
 	return whole, err
 }
 
-func (s Site) ranges(ctx context.Context, broker cluster.Broker, queues []cluster.Queue) (map[cluster.Queue]cluster.Range, error) {
+// positionOn reads the offsets before the ranges, so that none of a busy group's lies beyond its range.
+func (s Site) positionOn(ctx context.Context, broker cluster.Broker, name string, queues []cluster.Queue) (at position, err error) {
+	at = newPosition()
+	if name != "" {
+		if at.offsets, err = s.Reader.StoredOffsets(ctx, broker, name, queues); err != nil {
+			return at, err
+		}
+	}
+	contents, err := s.contents(ctx, broker, queues)
+	if err != nil {
+		return at, err
+	}
+	for _, queue := range queues {
+		held := contents[queue]
+		at.ranges[queue] = held.Range
+		if held.Min < held.Max && held.NewestMillis > 0 {
+			at.newest[queue] = Newest{Offset: held.Max - 1, Time: time.UnixMilli(held.NewestMillis).UTC()}
+		}
+	}
+	at.resumptions, err = s.resumptions(ctx, broker, at)
+	return at, err
+}
+
+func (s Site) contents(ctx context.Context, broker cluster.Broker, queues []cluster.Queue) (map[cluster.Queue]cluster.Contents, error) {
 	topics := map[string]bool{}
 	for _, queue := range queues {
 		topics[queue.Topic] = true
 	}
-	tables, err := cluster.Each(slices.Collect(maps.Keys(topics)), func(topic string) (map[cluster.Queue]cluster.Range, error) {
-		return s.Reader.Ranges(ctx, broker, topic)
+	tables, err := cluster.Each(slices.Collect(maps.Keys(topics)), func(topic string) (map[cluster.Queue]cluster.Contents, error) {
+		return s.Reader.Contents(ctx, broker, topic)
 	})
-	ranges := map[cluster.Queue]cluster.Range{}
+	contents := map[cluster.Queue]cluster.Contents{}
 	for _, table := range tables {
-		maps.Copy(ranges, table)
+		maps.Copy(contents, table)
 	}
 	for _, queue := range queues {
-		if _, listed := ranges[queue]; !listed && err == nil {
-			ranges[queue], err = s.Reader.Range(ctx, broker, queue)
+		if held, listed := contents[queue]; !listed && err == nil {
+			held.Range, err = s.Reader.Range(ctx, broker, queue)
+			contents[queue] = held
 		}
 	}
-	return ranges, err
+	return contents, err
 }
 
 func (p *Plan) queues() []cluster.Queue {

@@ -11,6 +11,7 @@ import (
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/guard"
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
@@ -29,7 +30,7 @@ func (p *Plan) takeOver(ctx context.Context, request Request) error {
 		}
 		handovers[topic] = h
 	}
-	if err := p.noteLeftBehind(ctx, *request.Source, request.Target.Group); err != nil {
+	if err := p.noteLeftBehind(ctx, *request.Source, request.Source.brokersWhere(anyBroker), request.Target.Group); err != nil {
 		return err
 	}
 	if err := p.aimAtTimes(ctx, func(topic string) time.Time { return handovers[topic].start }); err != nil {
@@ -41,6 +42,15 @@ func (p *Plan) takeOver(ctx context.Context, request Request) error {
 		}
 	}
 	return nil
+}
+
+// requireWhole refuses to follow a group on a cluster of which any broker has no master.
+func (s Site) requireWhole() error {
+	err := s.requireMasters(anyBroker)
+	if refusal, ok := errors.AsType[*guard.Refusal](err); ok {
+		refusal.Next = "Wait until it is back: the group may have messages there that it has not consumed."
+	}
+	return err
 }
 
 // handover is the taking over of one topic.
@@ -61,16 +71,30 @@ func (h *handover) prepare(ctx context.Context, topic string) (err error) {
 	if len(h.there.queues) == 0 {
 		return refuse("Check the topic.", "topic %s has no queues on %s", topic, source.Identity.Cluster)
 	}
+	if err := source.checkBeyond(ctx, h.there.route, name); err != nil {
+		return err
+	}
 	if h.here, err = h.site.shore(ctx, topic); err != nil {
 		return err
 	}
 	h.here.queues = slices.DeleteFunc(h.queues(), func(queue cluster.Queue) bool { return queue.Topic != topic })
+	for _, queue := range h.here.queues {
+		if h.beyond(queue) { // No bridge can have read it.
+			h.unseen[queue] = h.now.backlog(queue).Next
+		}
+	}
+	h.here.queues = slices.DeleteFunc(h.here.queues, h.beyond)
 	// The bridges come first: what crosses after this look is then in the other group's backlog.
 	setAside, err := h.lookAtBridges(ctx)
 	if err != nil {
 		return err
 	}
-	reached, err := h.there.reached(ctx, name)
+	at, err := source.follow(ctx, name, h.there.queues)
+	if err != nil {
+		return err
+	}
+	h.notePastEnd(source.Identity.Cluster, name, at, h.there.queues)
+	reached, err := h.there.reached(ctx, at)
 	if err != nil {
 		return err
 	}
@@ -166,10 +190,15 @@ func (h *handover) refine(ctx context.Context) error {
 	var moves []*Move
 	var spans []cluster.Span
 	for i := range h.Queues {
-		if move := &h.Queues[i]; move.Topic == h.here.topic {
-			moves = append(moves, move)
-			spans = append(spans, cluster.Span{Broker: h.site.broker(move.Broker), Queue: move.queue(), From: move.To, Until: h.now.ranges[move.queue()].Max})
+		move := &h.Queues[i]
+		if move.Topic != h.here.topic {
+			continue
 		}
+		span := cluster.Span{Broker: h.site.broker(move.Broker), Queue: move.queue(), From: move.To, Until: h.now.ranges[move.queue()].Max}
+		if h.beyond(span.Queue) {
+			span.Until = span.From // It cannot be pulled.
+		}
+		moves, spans = append(moves, move), append(spans, span)
 	}
 	if h.here.copies {
 		var err error
@@ -188,11 +217,7 @@ func (h *handover) refine(ctx context.Context) error {
 
 // reached is the earliest time of anything that a group has not consumed, where a queue that is
 // caught up counts with its last message. It is zero if the queues hold nothing.
-func (s *shore) reached(ctx context.Context, name string) (earliest time.Time, err error) {
-	at, err := s.follow(ctx, name, s.queues)
-	if err != nil {
-		return earliest, err
-	}
+func (s *shore) reached(ctx context.Context, at position) (earliest time.Time, err error) {
 	spans := s.spansAhead(at, s.queues)
 	for i, span := range spans {
 		spans[i].From = max(min(span.From, span.Until-1), at.ranges[span.Queue].Min)
@@ -202,23 +227,4 @@ func (s *shore) reached(ctx context.Context, name string) (earliest time.Time, e
 		return !s.copies // The times of copies do not rise along a queue, so then all are read.
 	})
 	return earliest, err
-}
-
-// noteLeftBehind reports what a followed group has that no offset carries over.
-func (p *Plan) noteLeftBehind(ctx context.Context, site Site, name string) error {
-	var brokers []cluster.Broker
-	for _, broker := range site.Identity.Brokers {
-		if site.Reader != p.site.Reader || p.selected(broker.Name) {
-			brokers = append(brokers, cluster.Broker(broker))
-		}
-	}
-	retries, retryErr := site.waiting(ctx, brokers, name, cluster.RetryPrefix+name)
-	dead, deadErr := site.waiting(ctx, brokers, name, cluster.DeadLetterPrefix+name)
-	if err := errors.Join(retryErr, deadErr); err != nil {
-		p.note("The retries and dead letters that %s leaves behind on %s could not be counted: %v.", name, site.Identity.Cluster, err)
-		p.incomplete = true
-		return ctx.Err()
-	}
-	p.note("Left behind with %s on %s: %s and %s.", name, site.Identity.Cluster, words.Count(retries, "pending retry"), words.Count(dead, "dead letter"))
-	return nil
 }

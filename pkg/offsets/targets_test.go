@@ -89,8 +89,8 @@ func TestPreviewShowsEverythingAndWritesNothing(t *testing.T) {
 			t.Fatalf("the plan is %+v", plan)
 		}
 		o.wantOffsets(12, 2)
-		if _, err := os.Stat(o.path("state")); err == nil {
-			t.Error("a preview made the state folder")
+		if _, err := os.Stat(o.path("state/resets")); err == nil {
+			t.Error("a preview made the journal")
 		}
 
 		// The retries can be skipped by naming their topic.

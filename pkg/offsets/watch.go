@@ -38,7 +38,8 @@ func (s snapshot) holder(queue cluster.Queue) (holder group.Member, state cluste
 }
 
 // watchMembers follows the queues that live members hold, until each is verified or time is up.
-func (p *Plan) watchMembers(ctx context.Context, e Execution) {
+// It returns the offsets that were committed when they were verified.
+func (p *Plan) watchMembers(ctx context.Context, e Execution) (reached map[cluster.Queue]int64) {
 	trackers, extra := map[*Move]*tracker{}, time.Duration(max(len(p.notices)-1, 0))*clientPause
 	for i := range p.Queues {
 		if move := &p.Queues[i]; move.Reason == reasonWatching {
@@ -47,6 +48,7 @@ func (p *Plan) watchMembers(ctx context.Context, e Execution) {
 			}
 		}
 	}
+	all := maps.Clone(trackers)
 	timeout := cmp.Or(e.Timeout, defaultTimeout+extra)
 	watching, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -67,12 +69,17 @@ func (p *Plan) watchMembers(ctx context.Context, e Execution) {
 	for move, t := range trackers {
 		move.Reason = t.doubt()
 	}
+	reached = map[cluster.Queue]int64{}
+	for move, t := range all {
+		reached[move.queue()] = t.last.committed
+	}
+	return reached
 }
 
 func (p *Plan) newTracker(move Move) *tracker {
 	holder, state, held := p.now.holder(move.queue())
 	if state.Offset < 0 { // The member has not read its offset yet.
-		state.Offset = p.backlog(move.queue()).Next
+		state.Offset = p.now.backlog(move.queue()).Next
 	}
 	serverSide := p.now.serverSide[move.Broker]
 	return &tracker{
@@ -87,17 +94,17 @@ func (p *Plan) newTracker(move Move) *tracker {
 // pauses once more, but with no old offset left to go back to.
 func (p *Plan) repeatWrites(ctx context.Context, writer *cluster.Writer, trackers map[*Move]*tracker) {
 	moves := slices.DeleteFunc(slices.Collect(maps.Keys(trackers)), func(move *Move) bool { return !trackers[move].atRisk(time.Now()) })
-	_, _ = cluster.Each(moves, func(move *Move) (_ struct{}, _ error) {
+	cluster.Map(moves, func(move *Move) struct{} {
 		// After a failure the queue is still at risk, and the next sighting tries again.
 		trackers[move].released = writer.ResetQueue(ctx, p.site.broker(move.Broker), p.Group, move.queue(), move.To) == nil
-		return
+		return struct{}{}
 	})
 }
 
 // watchOnce takes one sighting of every queue whose broker answers, and reports whether a member did not.
 func (p *Plan) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (silence bool) {
 	reader := p.site.Reader
-	committed, _ := cluster.Each(p.brokers, func(broker cluster.Broker) (map[*Move]int64, error) {
+	committed := cluster.Map(p.brokers, func(broker cluster.Broker) map[*Move]int64 {
 		var moves []*Move
 		for move := range trackers {
 			if move.Broker == broker.Name {
@@ -109,7 +116,7 @@ func (p *Plan) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (sile
 		for i := 0; i < len(moves) && err == nil; i++ {
 			byMove[moves[i]] = offsets[i]
 		}
-		return byMove, nil // One broker's failure leaves just its own queues unseen.
+		return byMove // One broker's failure leaves just its own queues unseen.
 	})
 	online, err := group.Look(ctx, reader, p.brokers, p.Group)
 	if err != nil && len(online.Members) == 0 {

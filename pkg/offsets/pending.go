@@ -1,0 +1,117 @@
+package offsets
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/mqdual/mqdual/internal/words"
+	"github.com/mqdual/mqdual/pkg/cluster"
+)
+
+// leftBehindReads lets the count of what a followed group leaves behind read a million delayed messages on each broker.
+const leftBehindReads = 20
+
+// countPending fills in the group's retries and dead letters, which a reset leaves as they are.
+func (p *Plan) countPending(ctx context.Context) {
+	brokers := p.site.brokersWhere(p.selected)
+	counts := p.site.pending(ctx, brokers, p.Group, 1)
+	for _, move := range p.Queues {
+		switch move.Topic { // These are reset after all.
+		case cluster.RetryPrefix + p.Group:
+			counts.retries -= p.now.backlog(move.queue()).Lag
+		case cluster.DeadLetterPrefix + p.Group:
+			counts.dead -= p.now.backlog(move.queue()).Lag
+		}
+	}
+	p.Retries, p.DeadLetters = new(max(counts.retries, 0)), new(max(counts.dead, 0))
+	if counts.retryErr != nil {
+		p.note("The pending retries are unknown, and at least %d: %v.", *p.Retries, counts.retryErr)
+		p.Retries = nil
+	}
+	if counts.deadErr != nil {
+		p.note("The dead letters are unknown: %v.", counts.deadErr)
+		p.DeadLetters = nil
+	}
+	// An account that may not read messages may still reset, and a mass of delayed messages does not pass.
+	for _, err := range cluster.Failures(cluster.JoinFailures(counts.retryErr, counts.deadErr)) {
+		p.incomplete = p.incomplete || !errors.Is(err, cluster.ErrDenied) && !errors.Is(err, cluster.ErrManyDelayed)
+	}
+}
+
+// noteLeftBehind reports what a followed group has on some brokers that no offset carries over.
+func (p *Plan) noteLeftBehind(ctx context.Context, site Site, brokers []cluster.Broker, name string) error {
+	counts := site.pending(ctx, brokers, name, leftBehindReads)
+	figures := words.Count(counts.retries, "pending retry") + " and " + words.Count(counts.dead, "dead letter")
+	if err := cluster.JoinFailures(counts.retryErr, counts.deadErr); err != nil {
+		p.note("The retries and dead letters that %s leaves behind on %s could not be counted, and are at least %s: %v.",
+			name, site.Identity.Cluster, figures, err)
+		p.incomplete = true
+		return ctx.Err()
+	}
+	p.note("Left behind with %s on %s: %s.", name, site.Identity.Cluster, figures)
+	return nil
+}
+
+// pendingCounts are a group's retries, due or not, and its dead letters. With its error, each is a lower bound.
+type pendingCounts struct {
+	retries, dead     int64
+	retryErr, deadErr error
+}
+
+// pending reads each broker's delayed messages in that many portions at most.
+func (s Site) pending(ctx context.Context, brokers []cluster.Broker, name string, reads int) (total pendingCounts) {
+	parts := cluster.Map(brokers, func(broker cluster.Broker) (part pendingCounts) {
+		part.retries, part.retryErr = s.retries(ctx, broker, name, reads)
+		letters, err := s.groupTopic(ctx, broker, name, cluster.DeadLetterPrefix+name)
+		if !errors.Is(err, cluster.ErrNoTopic) {
+			part.dead, part.deadErr = letters.lag(), err
+		}
+		return part
+	})
+	for _, part := range parts {
+		total.retries, total.retryErr = total.retries+part.retries, cluster.JoinFailures(total.retryErr, part.retryErr)
+		total.dead, total.deadErr = total.dead+part.dead, cluster.JoinFailures(total.deadErr, part.deadErr)
+	}
+	return total
+}
+
+// retries reads the offsets, the delayed messages and the retry queues' ends in that order, so that
+// a retry that becomes due meanwhile is not missed.
+func (s Site) retries(ctx context.Context, broker cluster.Broker, name string, reads int) (int64, error) {
+	at, err := s.groupTopic(ctx, broker, name, cluster.RetryPrefix+name)
+	if errors.Is(err, cluster.ErrNoTopic) { // A broker makes the topic before it takes the first message back.
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	settings, err := s.Reader.Settings(ctx, broker)
+	if err != nil {
+		return at.lag(), err
+	}
+	schedule := s.Reader.Schedule()
+	waiting, waitingErr := schedule.WaitingRetries(ctx, broker, settings)
+	for read := 1; read < reads && errors.Is(waitingErr, cluster.ErrManyDelayed); read++ {
+		waiting, waitingErr = schedule.WaitingRetries(ctx, broker, settings)
+	}
+	ends, err := s.Reader.Ranges(ctx, broker, cluster.RetryPrefix+name)
+	maps.Copy(at.ranges, ends)
+	return at.lag() + waiting[name], cluster.JoinFailures(waitingErr, err)
+}
+
+// groupTopic reads where a group stands on one broker in its retry or dead-letter topic, which needs no route.
+func (s Site) groupTopic(ctx context.Context, broker cluster.Broker, name, topic string) (position, error) {
+	ranges, err := s.Reader.Ranges(ctx, broker, topic)
+	if err != nil {
+		return position{}, err
+	}
+	beyond, err := s.queuesBeyond(ctx, broker, topic, len(ranges))
+	if err != nil {
+		return position{}, err
+	}
+	// An empty queue needs no offset, and asking a 4.x broker for one that it lacks is costly.
+	maps.DeleteFunc(ranges, func(_ cluster.Queue, held cluster.Range) bool { return held.Min == held.Max })
+	return s.positionOn(ctx, broker, name, slices.AppendSeq(beyond, maps.Keys(ranges)))
+}
