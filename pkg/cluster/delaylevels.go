@@ -95,20 +95,18 @@ func (r *Reader) delayRanges(ctx context.Context, broker Broker, levels int) (ma
 // confirms a write, and counts a delayed message as delivered, a moment before that. An account that
 // may not ask does not wait.
 func (r *Reader) awaitDispatch(ctx context.Context, broker Broker) error {
-	q := request{code: wire.BrokerRuntime, action: "read the state of the store", right: "Get on the cluster"}
+	q := request{action: "read the state of the store"}
 	deadline, goal := time.Now().Add(r.config.Timeout), int64(-1)
 	for time.Now().Before(deadline) {
-		body, err := askBody[struct {
-			Table map[string]string `json:"table"`
-		}](ctx, r, broker, q)
+		info, err := r.runtimeInfo(ctx, broker, q.action)
 		if errors.Is(err, ErrDenied) {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		stored, storedErr := strconv.ParseInt(body.Table["commitLogMaxOffset"], 10, 64)
-		behind, behindErr := strconv.ParseInt(body.Table["dispatchBehindBytes"], 10, 64)
+		stored, storedErr := strconv.ParseInt(info["commitLogMaxOffset"], 10, 64)
+		behind, behindErr := strconv.ParseInt(info["dispatchBehindBytes"], 10, 64)
 		err = cmp.Or(storedErr, behindErr)
 		if err != nil {
 			return r.failure(broker.label(), q, nil, err)

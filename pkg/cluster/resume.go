@@ -7,8 +7,6 @@ import (
 	"net/netip"
 	"strconv"
 	"time"
-
-	"github.com/mqdual/mqdual/internal/wire"
 )
 
 const (
@@ -172,13 +170,11 @@ func (r *Reader) StoredBeforeBoot(ctx context.Context, broker Broker, queue Queu
 
 // bootTime is when a broker started, by the clock that also gives its messages their store times.
 func (r *Reader) bootTime(ctx context.Context, broker Broker) (time.Time, error) {
-	body, err := askBody[struct {
-		Table map[string]string `json:"table"`
-	}](ctx, r, broker, request{code: wire.BrokerRuntime, action: "read the time of the start", right: "Get on the cluster"})
+	info, err := r.runtimeInfo(ctx, broker, "read the time of the start")
 	if err != nil && !withheld(err) {
 		return time.Time{}, err
 	}
-	millis, err := strconv.ParseInt(body.Table["bootTimestamp"], 10, 64)
+	millis, err := strconv.ParseInt(info["bootTimestamp"], 10, 64)
 	if err != nil {
 		return time.Time{}, errNoBootTime
 	}

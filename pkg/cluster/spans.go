@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"time"
-
-	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/internal/words"
 )
 
@@ -176,10 +174,8 @@ func (r *Reader) ExpiredBefore(ctx context.Context, spans []Span) (time.Time, er
 
 // oldestStored is the time of a broker's oldest message, or the present if it will not say.
 func (r *Reader) oldestStored(ctx context.Context, broker Broker) time.Time {
-	body, _ := askBody[struct { // Any failure leaves the table empty.
-		Table map[string]string `json:"table"`
-	}](ctx, r, broker, request{code: wire.BrokerRuntime})
-	if millis, err := strconv.ParseInt(body.Table["earliestMessageTimeStamp"], 10, 64); err == nil && millis > 0 {
+	info, _ := r.runtimeInfo(ctx, broker, "") // Any failure leaves it empty.
+	if millis, err := strconv.ParseInt(info["earliestMessageTimeStamp"], 10, 64); err == nil && millis > 0 {
 		return time.UnixMilli(millis)
 	}
 	return time.Now()
