@@ -34,7 +34,7 @@ func (a *app) report(err error) int {
 		if failure, ok := errors.AsType[*cluster.Error](err); ok && strings.HasPrefix(text, failure.Error()) {
 			text = "cluster " + failure.Cluster + ": " + text
 		}
-		fmt.Fprintln(a.Err, "mqdual:", safeLines(text))
+		fmt.Fprintln(a.Err, "mqdual:", safeLines(config.WithoutPasswords(text)))
 	}
 	return int(codeOf(err))
 }

@@ -28,3 +28,12 @@ func Hint(name string, known []string) string {
 	}
 	return ""
 }
+
+// Resembles reports whether a name is one of the known ones but for a slip of the hand, its letter
+// case, or its hyphens and underscores.
+func Resembles(name string, known []string) bool {
+	plain := func(text string) string { return strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(text)) }
+	return slices.ContainsFunc(known, func(candidate string) bool {
+		return levenshtein.ComputeDistance(plain(name), plain(candidate)) <= min(2, len(candidate)/2)
+	})
+}

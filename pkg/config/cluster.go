@@ -91,6 +91,10 @@ func (t *TLS) Load() (*tls.Config, error) {
 			return nil, under("key", errors.New("give the path of the key file, not the key"))
 		}
 		pair, err := tls.LoadX509KeyPair(t.Cert, t.Key)
+		if unread, ok := errors.AsType[*os.PathError](err); ok && unread.Path == t.Key && t.Key != "" {
+			// It is not quoted, as it may be the key itself, in base64.
+			return nil, under("key", fmt.Errorf("cannot read the file that it names: %w", unread.Err))
+		}
 		if err != nil {
 			return nil, under("cert", fmt.Errorf("cert and key must name a PEM certificate and its key: %w", err))
 		}
@@ -103,6 +107,10 @@ func (t *TLS) Load() (*tls.Config, error) {
 func (c Cluster) Validate() error {
 	if len(c.NameServers) == 0 {
 		return under("name-server", errors.New("missing; give host:port, or several joined by ;"))
+	}
+	// This comes first, as a comma in a password has split it over several addresses.
+	if strings.Contains(strings.Join(c.NameServers, ""), "@") {
+		return under("name-server", errAddressCredentials)
 	}
 	for _, address := range c.NameServers {
 		if err := checkAddress(address); err != nil {
@@ -138,9 +146,11 @@ func SplitAddresses(lists ...string) []string {
 	return addresses
 }
 
+var errAddressCredentials = errors.New("an address holds no credentials; write host:port, and set access-key and secret-key")
+
 func checkAddress(address string) error {
 	if strings.Contains(address, "@") {
-		return errors.New("an address holds no credentials; write host:port, and set access-key and secret-key")
+		return errAddressCredentials
 	}
 	host, port, err := net.SplitHostPort(address)
 	if number, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || number == 0 || host == "" {

@@ -15,16 +15,15 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/mqdual/mqdual/internal/suggest"
 )
 
 // maxNodes bounds the values that a file may expand to through YAML aliases.
 const maxNodes = 500_000
 
 var (
-	variablePattern = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_.]*)(:[^}]*)?\}`)
-	yamlLinePattern = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	variablePattern      = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_.]*)(:[^}]*)?\}`)
+	yamlLinePattern      = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	unknownAnchorPattern = regexp.MustCompile(`unknown anchor '?([^']*)`)
 )
 
 // decoder fills a Config from YAML nodes. The library's own decoding cannot say where a key is,
@@ -36,6 +35,8 @@ type decoder struct {
 	config *Config
 	env    LookupEnv
 	nodes  int
+	// lastSecret is the latest value that may be a secret.
+	lastSecret *yaml.Node
 }
 
 func (c *Config) decode(data []byte, env LookupEnv) error {
@@ -45,7 +46,7 @@ func (c *Config) decode(data []byte, env LookupEnv) error {
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return c.syntaxError(err)
+			return c.syntaxError(err, data)
 		}
 		root := document.Content[0]
 		if root.ShortTag() == "!!null" {
@@ -62,13 +63,16 @@ func (c *Config) decode(data []byte, env LookupEnv) error {
 	}
 }
 
-func (c *Config) syntaxError(err error) error {
+func (c *Config) syntaxError(err error, data []byte) error {
 	problem := &Error{File: c.File, Message: err.Error()}
 	if match := yamlLinePattern.FindStringSubmatch(problem.Message); match != nil {
 		problem.Line, _ = strconv.Atoi(match[1])
 		problem.Message = strings.TrimPrefix(problem.Message, match[0])
 	}
-	if strings.Contains(problem.Message, "unknown anchor") {
+	if match := unknownAnchorPattern.FindStringSubmatch(problem.Message); match != nil {
+		if before, _, found := bytes.Cut(data, []byte("*"+match[1])); found {
+			problem.Line = bytes.Count(before, []byte("\n")) + 1
+		}
 		problem.Message = "a value starts with * but names no anchor" // The library quotes the value.
 	}
 	problem.Message = "not valid YAML: " + problem.Message +
@@ -97,8 +101,17 @@ func (d *decoder) visit(node *yaml.Node) (*yaml.Node, error) {
 
 func (d *decoder) value(node *yaml.Node, target reflect.Value, path []string) error {
 	node, err := d.visit(node)
-	if err != nil || node.ShortTag() == "!!null" {
+	if err != nil {
 		return err
+	}
+	if holdsSecret(target.Type(), path) {
+		d.lastSecret = node
+		if err := checkSecret(node); err != nil {
+			return d.errorf(node, path, "%v", err)
+		}
+	}
+	if node.ShortTag() == "!!null" {
+		return nil
 	}
 	if target.Kind() == reflect.Pointer {
 		target.Set(reflect.New(target.Type().Elem()))
@@ -177,7 +190,11 @@ func (d *decoder) mapping(node *yaml.Node, target reflect.Value, path []string, 
 
 func (d *decoder) entry(key, value *yaml.Node, name string, target reflect.Value, parent []string) error {
 	if target.Kind() == reflect.Map {
-		name = d.expand(name, append(slices.Clip(parent), name))
+		ownPath := append(slices.Clip(parent), name)
+		if err := d.checkName(key, value, holdsSecret(target.Type().Elem(), ownPath)); err != nil {
+			return d.errorf(key, parent, "%v", err)
+		}
+		name = d.expand(name, ownPath)
 	}
 	path := append(slices.Clip(parent), name)
 	d.config.positions[pathKey(path)] = Position{key.Line, key.Column}
@@ -197,9 +214,7 @@ func (d *decoder) entry(key, value *yaml.Node, name string, target reflect.Value
 		}
 	}
 	if fields[name] == nil {
-		// A missing space in {key:value} makes the value, perhaps a secret, part of the key.
-		shown, _, _ := strings.Cut(key.Value, ":")
-		return d.errorf(key, parent, "unknown key %q%s", shown, suggest.Hint(shown, slices.Collect(maps.Keys(fields))))
+		return d.errorf(key, parent, "%s", d.unknownKey(key, value, slices.Collect(maps.Keys(fields))))
 	}
 	return d.value(value, target.FieldByIndex(fields[name]), path)
 }
@@ -219,16 +234,21 @@ func (d *decoder) expand(text string, path []string) string {
 	})
 }
 
-func (d *decoder) scalar(node *yaml.Node, target reflect.Value, path []string) error {
+func (d *decoder) scalar(node *yaml.Node, target reflect.Value, path []string) (err error) {
 	unsetBefore := len(d.config.unset)
 	text := d.expand(node.Value, path)
-	if len(d.config.unset) > unsetBefore {
-		if target.Kind() == reflect.String {
-			target.SetString(text)
-		}
-		return nil
+	unset := d.config.unset[unsetBefore:]
+	if len(unset) == 0 {
+		err = setScalar(target, text)
+	} else if target.Kind() == reflect.String {
+		target.SetString(text)
 	}
-	if err := setScalar(target, text); err != nil {
+	if holdsSecret(target.Type(), path) {
+		hideOddNames(unset, text)
+	} else {
+		err = checkPublic(node.Value, text, path, err)
+	}
+	if err != nil {
 		return d.errorf(node, path, "%v", err)
 	}
 	return nil

@@ -310,20 +310,12 @@ func parseURL(text Secret, example string, schemes ...string) (*url.URL, error) 
 	// An unset variable in the credentials must not hide the server from lint.
 	parsed, err := url.Parse(unsetCredentials.ReplaceAllString(strings.TrimSpace(string(text)), "://"))
 	if err != nil || !slices.Contains(schemes, parsed.Scheme) || parsed.Hostname() == "" || cutInPassword(parsed) {
-		return nil, fmt.Errorf("expected a URL such as %s, with any of / ? # %% and space in a password percent-encoded", example)
+		return nil, fmt.Errorf("expected a URL such as %s, with any of / ? # @ & %% and space in a password percent-encoded", example)
 	}
 	return parsed, nil
 }
 
 var unsetCredentials = regexp.MustCompile(`://[^/@]*\$\{[^/@]*@`)
-
-// cutInPassword spots user:12/34@host, which parses as the server "user:12".
-func cutInPassword(u *url.URL) bool {
-	if strings.HasPrefix(u.Scheme, "http") {
-		return strings.Contains(u.Fragment, "@") // Paths and queries may hold an @.
-	}
-	return strings.Contains(u.Path+u.Fragment, "@") || u.Path == "" && strings.Contains(u.RawQuery, "@")
-}
 
 // HostPort is the server of a sink's URL, with its scheme's port where it names none.
 func HostPort(u *url.URL) string {

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/mqdual/mqdual/pkg/config"
 )
 
 // Source is the text of one file.
@@ -54,7 +56,8 @@ func Pattern(expression string) func() *regexp.Regexp {
 
 var (
 	secretName = Pattern(`(?i)(secret|passw(or)?d|pwd|token|credentials?|authorization|(access|secret|api|private)[-_.]?key([-_.]?id)?|` +
-		`\b[as]k|_[as]k|\burl|\bdsn|\bheaders|\bcommand)["']?\s*[:=(,>]`)
+		`\b[as]k|_[as]k|\burl|\bdsn|\bheaders|\bcommand|\bredis|\bvariables)["']?\s*[:=(,>]|` +
+		`\benv["']?\s*:\s*\{`)
 	userInfo    = Pattern(`[^\s"'/;,=:]+:[^\s"'/;,@]+@`)
 	codeLiteral = Pattern("\"(?:[^\"\\\\]|\\\\.)*\"|`[^`]*`")
 )
@@ -66,6 +69,9 @@ const hidden = "[hidden]"
 func (s *Source) excerpt(number int, public func(literal string) bool) string {
 	const maxRunes = 200
 	line := strings.TrimSpace(s.Line(number))
+	if line != "" && (strings.HasSuffix(s.File, ".yaml") || strings.HasSuffix(s.File, ".yml")) {
+		line = withoutContinuation(line)
+	}
 	if name := secretName().FindStringIndex(line); name != nil {
 		line = line[:name[1]] + " " + hidden
 	}
@@ -83,4 +89,25 @@ func (s *Source) excerpt(number int, public func(literal string) bool) string {
 	return withoutUserInfo(line)
 }
 
-func withoutUserInfo(text string) string { return userInfo().ReplaceAllString(text, hidden+"@") }
+// withoutContinuation hides the end of a {...} or [...] from an earlier line, whose name is not to be seen.
+func withoutContinuation(line string) string {
+	depth, end := 0, 0
+	for i, r := range line {
+		switch {
+		case r == '{' || r == '[':
+			depth++
+		case (r == '}' || r == ']') && depth > 0:
+			depth--
+		case r == '}' || r == ']':
+			end = i
+		}
+	}
+	if end == 0 {
+		return line
+	}
+	return hidden + line[end:]
+}
+
+func withoutUserInfo(text string) string {
+	return userInfo().ReplaceAllString(config.WithoutPasswords(text), hidden+"@")
+}

@@ -48,7 +48,7 @@ func NewExec(settings config.ExecSink, order config.Order, logger *slog.Logger) 
 		return nil, err
 	}
 	if _, err := exec.LookPath(settings.Command[0]); err != nil {
-		if len(settings.Command) == 1 && strings.Contains(settings.Command[0], " ") {
+		if strings.ContainsAny(settings.Command[0], " =") {
 			// The text is not quoted, as its arguments may be secrets.
 			return nil, errors.New("no shell reads the command, so give it as a list, as in [python3, worker.py]")
 		}
