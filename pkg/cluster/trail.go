@@ -1,9 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/mqdual/mqdual/pkg/message"
@@ -52,11 +55,63 @@ func (p Place) isOn(trail string) bool {
 	return trail != "" && slices.ContainsFunc(p.marks, func(mark string) bool { return strings.Contains(trail, mark) })
 }
 
+// Position is where a place had a message, and since when. The time tells that message from one at
+// the same offset of a topic that was made anew.
+type Position struct {
+	Broker               string
+	Queue                int
+	Offset, StoredMillis int64
+}
+
+// PositionIn is where a message itself is stored.
+func PositionIn(m *message.Message) Position {
+	return Position{m.Broker, m.Queue, m.Offset, m.StoredMillis}
+}
+
+// positionPrefix follows a place's marks on a trail, and holds the version of the form. The whole
+// is MARK,MARK@2/BROKER/QUEUE/OFFSET/MILLIS, with numbers in base 36. Version 1 has only the marks.
+const positionPrefix = "@2/"
+
 // TrailFrom is the trail of a message that leaves this place, and the number of places on it.
 func (p Place) TrailFrom(m *message.Message) (trail string, places int) {
-	earlier := m.Properties.Get(message.PropertyTrail)
-	if earlier == "" {
-		return p.own, 1
+	text, places := make([]byte, 0, 256), 1
+	if earlier := m.Properties.Get(message.PropertyTrail); earlier != "" {
+		text = append(append(text, earlier...), ' ')
+		places += strings.Count(earlier, " ") + 1
 	}
-	return earlier + " " + p.own, strings.Count(earlier, " ") + 2
+	text = append(text, p.own...)
+	// A retry's position is in the retry topic, not in this place.
+	if m.Broker != "" && m.Properties.Get(message.PropertyRetryTopic) == "" {
+		text = append(append(text, positionPrefix...), url.QueryEscape(m.Broker)...)
+		for _, number := range [...]int64{int64(m.Queue), m.Offset, m.StoredMillis} {
+			text = strconv.AppendInt(append(text, '/'), number, 36)
+		}
+	}
+	return string(text), places
+}
+
+// PositionOf is where this place last had the message that m is a copy of, if the trail says.
+func (p Place) PositionOf(m *message.Message) (_ Position, known bool) {
+	last := ""
+	for entry := range strings.SplitSeq(m.Properties.Get(message.PropertyTrail), " ") {
+		if p.isOn(entry) {
+			last = entry
+		}
+	}
+	_, text, _ := strings.Cut(last, positionPrefix)
+	fields := strings.Split(text, "/")
+	if len(fields) != 4 {
+		return Position{}, false
+	}
+	broker, brokerErr := url.QueryUnescape(fields[0])
+	queue, queueErr := strconv.ParseUint(fields[1], 36, 31)
+	offset, offsetErr := strconv.ParseUint(fields[2], 36, 62)
+	millis, millisErr := strconv.ParseUint(fields[3], 36, 62)
+	return Position{broker, int(queue), int64(offset), int64(millis)}, cmp.Or(brokerErr, queueErr, offsetErr, millisErr) == nil
+}
+
+// WasFirstToHold reports whether a bridged copy's original was stored in this place.
+func (p Place) WasFirstToHold(m *message.Message) bool {
+	first, _, _ := strings.Cut(m.Properties.Get(message.PropertyTrail), " ")
+	return p.isOn(first)
 }

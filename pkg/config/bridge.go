@@ -1,8 +1,11 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"strings"
+
+	"github.com/mqdual/mqdual/pkg/message"
 )
 
 // RocketMQSink forwards messages to another cluster or topic.
@@ -28,6 +31,15 @@ func (r RocketMQSink) Validate() error {
 
 // Bridges that share a target do not wait on each other: each has its own connections.
 func (RocketMQSink) resource() Resource { return Resource{} }
+
+// BridgeOrder is the order of a consumer that forwards. Each queue's order is kept unless the
+// settings name another order, or a key to order by.
+func (t Tuning) BridgeOrder() Order {
+	if t.Key != (message.Key{}) {
+		return cmp.Or(t.Order, OrderKey)
+	}
+	return cmp.Or(t.Order, OrderQueue)
+}
 
 // BridgeGroups are the groups of the consumers that forward a topic from one cluster to the same
 // topic on another.

@@ -11,7 +11,7 @@ const (
 	PropertyFirstStored = "MQDUAL_STORED_AT"
 	// PropertyBridge is the consumer group of the last bridge that a message crossed.
 	PropertyBridge = "MQDUAL_BRIDGE"
-	// PropertyTrail marks the topics that a bridged message has been in.
+	// PropertyTrail marks the topics that a bridged message has been in, and its position in each.
 	PropertyTrail = "MQDUAL_TRAIL"
 	// PropertyRedriven names the dead letter that a message is a copy of.
 	PropertyRedriven = "MQDUAL_REDRIVEN"

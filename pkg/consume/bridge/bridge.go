@@ -1,8 +1,8 @@
 // Package bridge is the sink that forwards messages to another cluster or topic.
 //
 // A copy keeps its id, keys, tag, body and own properties, and records when its original was
-// stored and where it has been. No message goes to a topic that it has already been in, so bridges
-// may run in both directions, or in a ring.
+// stored and where it has been. No message goes back to a topic that has it, so bridges may run in
+// both directions, or in a ring. A topic that has lost its messages does get them back.
 package bridge
 
 import (
@@ -36,18 +36,22 @@ type Sink struct {
 	writer *cluster.Writer
 	topic  string
 	group  string
-	order  config.Order
-	key    message.Key
-	log    *slog.Logger
+	// filters are the consumer's, by topic.
+	filters map[string]string
+	order   config.Order
+	key     message.Key
+	log     *slog.Logger
 
 	// turn deals out the messages that have no key.
-	turn     atomic.Uint64
-	echoSeen sync.Once
+	turn   atomic.Uint64
+	chosen chosenQueues
+	// logged has each of fateLines logged once.
+	logged [len(fateLines)]sync.Once
 }
 
 // Attach makes a consumer forward to a topic on a cluster, or with topic "" to the topic of the
-// same name. Unless the consumer says otherwise, it gets order: key and large batches. Nothing is
-// opened until the first message. log may be nil.
+// same name. Unless the consumer says otherwise, it gets order: queue and large batches; naming a
+// Key means order: key. Nothing is opened until the first message. log may be nil.
 func Attach(consumer *consume.Consumer, target config.Cluster, topic string, log *slog.Logger) error {
 	if err := checkTarget(consumer, target, topic); err != nil {
 		return err
@@ -60,13 +64,17 @@ func Attach(consumer *consume.Consumer, target config.Cluster, topic string, log
 	if err != nil {
 		return err
 	}
-	consumer.Order = cmp.Or(consumer.Order, config.OrderKey)
-	// A batch is split among the target's queues, and each part costs a request.
+	consumer.Order = consumer.BridgeOrder()
 	consumer.Batch = cmp.Or(consumer.Batch, 1024)
-	consumer.Concurrency = cmp.Or(consumer.Concurrency, 4)
+	concurrency := 4 // Each batch is split among the target's queues, and its parts go side by side.
+	if consumer.Order == config.OrderQueue {
+		concurrency = 32 // Each queue has one request under way.
+	}
+	consumer.Concurrency = cmp.Or(consumer.Concurrency, concurrency)
 	consumer.Timeout = consume.NoTimeout
 	consumer.Sink = &Sink{
 		source: newRoutes(reader), target: newRoutes(writer.Reader), writer: writer, topic: topic,
+		filters: consumer.Topics, chosen: chosenQueues{slots: map[cluster.Queue]*slot{}},
 		group: consumer.Group, order: consumer.Order, key: consumer.Key, log: cmp.Or(log, slog.New(slog.DiscardHandler)),
 	}
 	return nil
@@ -100,16 +108,22 @@ type parcel struct {
 	indexes []int
 }
 
-// Deliver accepts the messages that the target has confirmed storing, and those that came from there.
+// Deliver accepts the messages that the target has confirmed storing, and holds back those that it has already.
 func (s *Sink) Deliver(ctx context.Context, batch []*message.Message) error {
+	// Only a retry queue mixes topics. The next topic's messages come again.
+	size := 1
+	for size < len(batch) && batch[size].Topic == batch[0].Topic {
+		size++
+	}
 	outcomes := make(consume.Outcomes, len(batch))
-	parcels, err := s.pack(ctx, batch, outcomes)
+	leaveUntried(outcomes[size:])
+	parcels, err := s.pack(ctx, batch[:size], outcomes)
 	if err != nil {
 		return outage(err)
 	}
-	_, _ = cluster.Each(parcels, func(p *parcel) (struct{}, error) { // The outcomes carry the errors.
+	cluster.Map(parcels, func(p *parcel) (none struct{}) {
 		s.send(ctx, p, outcomes)
-		return struct{}{}, nil
+		return none
 	})
 	if cmp.Or(outcomes...) == nil {
 		return nil
@@ -117,28 +131,43 @@ func (s *Sink) Deliver(ctx context.Context, batch []*message.Message) error {
 	return outcomes
 }
 
-// pack sorts a batch by target queue, in order.
+func leaveUntried(outcomes consume.Outcomes) {
+	for i := range outcomes {
+		outcomes[i] = consume.ErrNotTried
+	}
+}
+
+// pack sorts messages of one topic by target queue, in order. Those that it leaves out get an outcome.
 func (s *Sink) pack(ctx context.Context, batch []*message.Message, outcomes consume.Outcomes) (parcels []*parcel, err error) {
-	var source, target *layout
+	source, target, err := s.ends(ctx, batch[0].Topic)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.holdBack(ctx, target, batch, outcomes); err != nil {
+		return nil, err
+	}
+	if !slices.Contains(outcomes, nil) {
+		return nil, nil
+	}
+	choose, err := s.chooser(ctx, batch[0], source, target)
+	if err != nil {
+		return nil, err
+	}
+	room := len(batch)
+	if s.order != config.OrderQueue {
+		room = len(batch)/len(target.slots) + 8
+	}
 	byQueue := map[*slot]*parcel{}
 	now := time.Now().UnixMilli()
 	for i, m := range batch {
-		// Only a retry queue mixes topics.
-		if i == 0 || m.Topic != batch[i-1].Topic {
-			if source, target, err = s.ends(ctx, m.Topic); err != nil {
-				return nil, err
-			}
-		}
-		if target.place.HasHeld(m) {
-			s.echoSeen.Do(func() {
-				s.log.Info("messages that came from the target are not sent back to it", "target", s.writer.Config().Name, "first_id", m.ID())
-			})
+		if outcomes[i] != nil {
 			continue
 		}
 		trail, places := source.place.TrailFrom(m)
 		if places > maxPlaces {
+			leaveUntried(outcomes[i:])
 			outcomes[i] = fmt.Errorf("the message has crossed %d bridges, and seems to go in a circle", maxPlaces)
-			continue
+			break
 		}
 		outgoing := cluster.CopyOf(m,
 			cluster.Property{Name: message.PropertyFirstStored, Value: strconv.FormatInt(firstStored(m), 10)},
@@ -146,10 +175,9 @@ func (s *Sink) pack(ctx context.Context, batch []*message.Message, outcomes cons
 			cluster.Property{Name: message.PropertyTrail, Value: trail})
 		outgoing.BornMillis = now // A request has room for one such time only.
 
-		chosen := s.choose(m, target)
+		chosen := choose(m)
 		p := byQueue[chosen]
 		if p == nil {
-			room := len(batch)/len(target.slots) + 8
 			p = &parcel{target, chosen.queue, make([]cluster.Outgoing, 0, room), make([]int, 0, room)}
 			byQueue[chosen], parcels = p, append(parcels, p)
 		}
@@ -165,16 +193,6 @@ func firstStored(m *message.Message) int64 {
 		return min(m.FirstStoredAt().UnixMilli(), m.BornMillis)
 	}
 	return m.FirstStoredAt().UnixMilli()
-}
-
-func (s *Sink) choose(m *message.Message, target *layout) *slot {
-	if s.order == config.OrderQueue {
-		return target.byQueue(m.Broker, m.Queue)
-	}
-	if key := s.key.Of(m); key != "" {
-		return target.byKey(key)
-	}
-	return target.open[s.turn.Add(1)%uint64(len(target.open))]
 }
 
 // ends finds where the messages of a topic are, and where they go.
@@ -220,7 +238,9 @@ func (s *Sink) send(ctx context.Context, p *parcel, outcomes consume.Outcomes) {
 	var confirmed int
 	var err error
 	if broker := p.target.route.Broker(p.queue.BrokerName); !p.target.takes(broker.Name) {
-		err = s.blocked(p.queue.Topic, broker.Name+" is down or closed, and its keys wait for it. If it is gone for good, restart the bridge")
+		forget := shellescape.QuoteCommand(append([]string{"mqdual", "broker", "forget", broker.Name}, s.writer.Config().Selection()...))
+		err = s.blocked(p.queue.Topic, fmt.Sprintf("%s is down or closed, and its messages wait for it, to stay in order. "+
+			"If it is gone for good: %s", broker.Name, forget))
 	} else if confirmed, err = s.writer.Send(ctx, broker, p.queue, p.messages); err != nil {
 		err = fmt.Errorf("cluster %s: %w", s.writer.Config().Name, err)
 	} else {

@@ -208,8 +208,8 @@ func TestAKeyStaysOnOneQueueInOrderAcrossRestarts(t *testing.T) {
 		messages := keyed(6000, 600)
 		from.Send(t, first.topic, messages[:3000]...)
 		from.Send(t, second.topic, messages[3000:]...)
-		start(t, first, target, config.Tuning{}).awaitCommitted(t, 3000)
-		start(t, second, target, config.Tuning{}).awaitCommitted(t, 3000)
+		start(t, first, target, config.Tuning{Order: config.OrderKey}).awaitCommitted(t, 3000)
+		start(t, second, target, config.Tuning{Order: config.OrderKey}).awaitCommitted(t, 3000)
 		copies := target.await(t, 6000)
 		if queues := checkKeys(t, copies, 6000); len(queues) != 40 || len(copies) != 6000 {
 			t.Errorf("%d copies on %d queues", len(copies), len(queues))
@@ -222,7 +222,7 @@ func TestKeylessMessagesSpreadOverAWiderTopicOfTheSameCluster(t *testing.T) {
 	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
 		source, target := newEnd(t, c, 4), newEnd(t, c, 40)
 		c.Send(t, source.topic, testbed.Numbered(200, "A")...)
-		start(t, source, target, config.Tuning{})
+		start(t, source, target, config.Tuning{Order: config.OrderKey})
 		target.await(t, 200)
 		for _, queue := range c.Queues(t, target.topic) {
 			if size := c.MaxOffset(t, queue); size != 5 {
@@ -232,11 +232,11 @@ func TestKeylessMessagesSpreadOverAWiderTopicOfTheSameCluster(t *testing.T) {
 	})
 }
 
-func TestQueueOrderKeepsEachQueueWhole(t *testing.T) {
+func TestTheDefaultKeepsEachQueueWhole(t *testing.T) {
 	bothWays(t, func(t *testing.T, from, to *testbed.Cluster) {
 		source, target := newEnd(t, from, 3), newEnd(t, to, 4)
 		from.Send(t, source.topic, testbed.Numbered(600, "A")...)
-		start(t, source, target, config.Tuning{Order: config.OrderQueue})
+		start(t, source, target, config.Tuning{})
 		copies := target.await(t, 600)
 		for i, m := range copies {
 			number, _ := strconv.Atoi(string(m.Body))

@@ -46,28 +46,42 @@ func TestNothingIsCommittedWithoutAConfirmedSend(t *testing.T) {
 	}
 }
 
-func TestKeysWaitForTheirBrokerAndSpendNoRetry(t *testing.T) {
+// The steps share a cluster, as starting one is slow.
+func TestATargetWithTwoBrokers(t *testing.T) {
 	t.Parallel()
 	from, _ := testbed.Pair(t)
 	to := testbed.Start(t, testbed.Options{Brokers: 2})
-	source, target := newEnd(t, from, 2), newEnd(t, to, 2)
+	t.Run("messages wait for their broker", func(t *testing.T) { testWaiting(t, from, to) })
+	t.Run("an emptied broker gets back its own messages", func(t *testing.T) { testRestoringOneBroker(t, to, from) })
+}
+
+func testWaiting(t *testing.T, from, to *testbed.Cluster) {
+	source, byKey, byQueue := newEnd(t, from, 4), newEnd(t, to, 2), newEnd(t, to, 2)
 	messages := keyed(120, 20)
 	from.Send(t, source.topic, messages[:40]...)
-	b := start(t, source, target, config.Tuning{Retries: new(0)})
+	b := start(t, source, byKey, config.Tuning{Order: config.OrderKey, Retries: new(0)})
 	b.awaitCommitted(t, 40)
+	restarted := newJob(t, source, byQueue, "")
+	restarted.drain(t, 0)
 
 	to.Brokers[1].Stop(t)
-	testbed.Eventually(t, "the route to lose a broker", func() bool { return len(to.Queues(t, target.topic)) == 2 })
-	before := target.size(t)
+	testbed.Eventually(t, "the route to lose a broker", func() bool { return len(to.Queues(t, byKey.topic)) == 2 })
+	before := byKey.size(t)
 	from.Send(t, source.topic, messages[40:]...)
-	b.awaitLog(t, "its keys wait for it")
-	testbed.Eventually(t, "the other broker's keys to go on", func() bool { return target.size(t) > before })
+	b.awaitLog(t, "its messages wait for it")
+	testbed.Eventually(t, "the other broker's keys to go on", func() bool { return byKey.size(t) > before })
+
+	// A bridge that starts now goes on with the two queues whose earlier messages it finds.
+	run := restarted.spawn(t)
+	run.WaitFor(t, "broker forget broker-b")
+	testbed.Eventually(t, "two queues to go on", func() bool { return byQueue.size(t) == 60 })
 	to.Brokers[1].Restart(t)
 	b.awaitCommitted(t, 120)
 	if strings.Contains(b.log.String(), "rejected") {
 		t.Fatal("a message was blamed")
 	}
-	checkKeys(t, target.await(t, 120), 120)
+	checkKeys(t, byKey.await(t, 120), 120)
+	checkQueues(t, byQueue.await(t, 120), 4, 120)
 }
 
 func TestABridgeIntoItsOwnTopicIsRefused(t *testing.T) {

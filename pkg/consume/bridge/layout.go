@@ -15,6 +15,9 @@ type layout struct {
 	// slots are the queues that keys are dealt over, sorted, and open those of them that take
 	// messages now. A broker that goes away keeps its slots, so that its keys wait and do not move.
 	slots, open []*slot
+	// missing names the cluster's brokers that are missing. unknown is the same, if one has been ever
+	// since the bridge started: it may have queues of the topic that slots lack.
+	missing, unknown error
 }
 
 type slot struct {
@@ -58,6 +61,20 @@ func (l *layout) part(broker string) (cluster.RoutePart, bool) {
 func (l *layout) takes(broker string) bool {
 	part, _ := l.part(broker)
 	return part.Writable() && part.Broker.Master != ""
+}
+
+// keeps reports whether a queue still is the topic's, though its broker may be down or closed.
+func (l *layout) keeps(queue cluster.Queue) bool {
+	if part, listed := l.part(queue.BrokerName); listed {
+		return queue.QueueId < min(part.WriteQueues, part.ReadQueues)
+	}
+	return slices.ContainsFunc(l.slots, func(s *slot) bool { return s.queue == queue })
+}
+
+// reads reports whether a position is in a queue that consumers get.
+func (l *layout) reads(at cluster.Position) bool {
+	part, _ := l.part(at.Broker)
+	return at.Queue < part.ReadQueues
 }
 
 // byKey is rendezvous hashing: every process and release chooses alike, and where queues come or

@@ -2,6 +2,8 @@ package bridge
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -59,14 +61,27 @@ func (r *routes) lookUp(ctx context.Context, topic string) (*layout, error) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		known := r.topics[topic]
-		if err != nil {
+		if len(route.Parts) == 0 {
 			return (*layout)(nil), err
 		}
 		var earlier []*slot
 		if known != nil {
 			earlier = known.layout.slots
 		}
+		if known != nil && known.layout.missing == nil && err == nil {
+			// A broker that two whole routes in a row lack has been forgotten, or no longer has the topic.
+			earlier = slices.DeleteFunc(slices.Clone(earlier), func(s *slot) bool {
+				_, listed := known.layout.part(s.queue.BrokerName)
+				return !listed
+			})
+		}
 		fresh := newLayout(route, r.reader.PlaceOf(route), earlier)
+		if errors.Is(err, cluster.ErrNoMaster) {
+			fresh.missing = err
+		}
+		if known == nil || known.layout.unknown != nil {
+			fresh.unknown = fresh.missing
+		}
 		r.topics[topic] = &knownRoute{layout: fresh, asked: time.Now()}
 		return fresh, nil
 	})

@@ -24,6 +24,7 @@ type Sink struct {
 	next  consume.Sink
 	store Store
 	key   keyFunc
+	byID  bool
 	terms Terms
 	log   *slog.Logger
 
@@ -38,7 +39,7 @@ func New(next consume.Sink, store Store, settings config.Dedupe, logger *slog.Lo
 	}
 	settings = settings.WithDefaults()
 	return &Sink{
-		next: next, store: store, key: newKeyFunc(settings),
+		next: next, store: store, key: newKeyFunc(settings), byID: settings.KeyName() == "id",
 		terms: Terms{TTL: settings.TTL, Lease: settings.Wait}, log: cmp.Or(logger, slog.New(slog.DiscardHandler)),
 	}, nil
 }

@@ -14,91 +14,94 @@ type round struct {
 	*Sink
 	held  Claim
 	items []item
-	// claimed are the own keys of the items that have first set, in order.
-	claimed []Digest
+	// keys are those of all items, in order.
+	keys []Digest
 }
 
 type item struct {
 	message *message.Message
-	keys
-	// first is set on the first message of each key in the round.
-	first     bool
+	// keys are set on the first message of each key in the round: any retryKeys, then that key.
+	// After the claim, they are those that the round holds.
+	keys      []Digest
 	duplicate bool
 	outcome   error
 }
 
 func (s *Sink) newRound(batch []*message.Message) *round {
-	r := &round{Sink: s, held: Claim{Terms: s.terms, Holder: rand.Uint64()}, items: make([]item, len(batch))}
-	met := make(map[Digest]struct{}, len(batch))
-	r.claimed = make([]Digest, 0, len(batch))
-	for i, m := range batch {
-		keys, keyed := s.key(m)
-		_, repeated := met[keys.own]
-		r.items[i] = item{message: m, keys: keys, first: keyed && !repeated, duplicate: keyed && repeated}
-		if r.items[i].first {
-			met[keys.own], r.claimed = struct{}{}, append(r.claimed, keys.own)
+	r := &round{Sink: s, held: Claim{Terms: s.terms, Holder: rand.Uint64()}, items: make([]item, 0, len(batch))}
+	met, keys := make(map[Digest]struct{}, len(batch)), make([]Digest, 0, len(batch))
+	for _, m := range batch {
+		digest, keyed := s.key(m)
+		_, repeated := met[digest]
+		var further []Digest
+		if s.byID {
+			further = retryKeys(digest, m)
 		}
+		if repeated && further != nil {
+			break // Only the store can tell, once the first has been settled.
+		}
+		it := item{message: m, duplicate: keyed && repeated}
+		if keyed && !repeated {
+			met[digest], keys = struct{}{}, append(append(keys, further...), digest)
+			it.keys = keys[len(keys)-len(further)-1:]
+		}
+		r.items = append(r.items, it)
 	}
+	r.keys = keys
 	return r
 }
 
 // claim finds the duplicates, and ends the round before the first key that another caller holds.
 func (r *round) claim(ctx context.Context) error {
-	if len(r.claimed) == 0 {
+	if len(r.keys) == 0 {
 		return nil
 	}
-	marked, err := r.store.Claim(ctx, r.held, r.claimed)
+	marked, err := r.store.Claim(ctx, r.held, r.keys)
 	if err != nil {
 		return err
 	}
+	var repeats, needless []Digest
 	for i := range r.items {
 		it := &r.items[i]
-		if !it.first {
+		wanted := len(it.keys)
+		if wanted == 0 {
 			continue
 		}
-		if len(marked) == 0 {
-			r.items = r.items[:i]
+		own := marked[:min(wanted, len(marked))]
+		marked, it.keys = marked[len(own):], unmarked(it.keys, own)
+		if len(own) < wanted {
+			needless, r.items = append(needless, it.keys...), r.items[:i]
 			break
 		}
-		it.duplicate, marked = marked[0], marked[1:]
-	}
-	return r.checkOtherKeys(ctx)
-}
-
-// checkOtherKeys finds the duplicates among the messages whose own key is not marked.
-func (r *round) checkOtherKeys(ctx context.Context) error {
-	var asked []Digest
-	for _, it := range r.items {
-		for _, other := range it.others {
-			asked = append(asked, other.digest)
+		if it.duplicate = isRepeat(own); it.duplicate {
+			// A retry can stand for one accepted message only, so the next from its broker gets through.
+			repeats = append(repeats, it.keys...)
 		}
 	}
-	if asked == nil {
-		return nil
+	if len(repeats)+len(needless) > 0 {
+		_ = r.store.Settle(context.WithoutCancel(ctx), r.held, repeats, needless) // Else their holds run out.
 	}
-	times, err := r.store.MarkedAt(ctx, r.terms, asked)
-	if err != nil {
-		r.release(ctx, r.claimed)
-		return err
-	}
-	var needless []Digest
-	for i := range r.items {
-		it := &r.items[i]
-		for _, other := range it.others {
-			if !it.duplicate && times[0] > 0 && times[0] >= other.sinceMillis {
-				it.duplicate, needless = true, append(needless, it.own)
-			}
-			times = times[1:]
-		}
-	}
-	r.release(ctx, needless)
 	return nil
 }
 
-func (r *round) release(ctx context.Context, keys []Digest) {
-	if len(keys) > 0 {
-		_ = r.store.Settle(context.WithoutCancel(ctx), r.held, nil, keys) // Else their holds run out.
+// isRepeat judges by the marks of an item's keys: its one key, or a retry's three.
+func isRepeat(marked []bool) bool {
+	if len(marked) == 1 {
+		return marked[0]
 	}
+	byRetry, itself, shared := marked[0], marked[1], marked[2]
+	return itself || shared && !byRetry
+}
+
+// unmarked filters keys in place, and drops those beyond the marks.
+func unmarked(keys []Digest, marked []bool) []Digest {
+	kept := keys[:0]
+	for i, isMarked := range marked {
+		if !isMarked {
+			kept = append(kept, keys[i])
+		}
+	}
+	return kept
 }
 
 // deliver records each message's outcome, or returns a rejection that names no message.
@@ -132,11 +135,11 @@ func (r *round) settle(ctx context.Context) {
 	accepted, released := make([]Digest, 0, len(r.items)), []Digest(nil)
 	for _, it := range r.items {
 		switch {
-		case it.duplicate || !it.first:
+		case it.duplicate:
 		case it.outcome == nil:
-			accepted = append(append(accepted, it.own), it.also...)
+			accepted = append(accepted, it.keys...)
 		default:
-			released = append(released, it.own)
+			released = append(released, it.keys...)
 		}
 	}
 	if len(accepted)+len(released) == 0 {

@@ -1,0 +1,122 @@
+package bridge
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/message"
+)
+
+const (
+	// lookBack is how many messages before a queue's first batch are searched for one that was forwarded.
+	lookBack = 32
+	// anyOffset is beyond the end of every queue.
+	anyOffset = 1 << 50
+)
+
+// chooser returns what picks the target queue for the messages of a batch, given the first of them.
+func (s *Sink) chooser(ctx context.Context, first *message.Message, source, target *layout) (func(*message.Message) *slot, error) {
+	if s.order == config.OrderQueue {
+		chosen, err := s.targetQueue(ctx, first, source, target)
+		return func(*message.Message) *slot { return chosen }, err
+	}
+	if s.order == config.OrderKey && target.unknown != nil {
+		return nil, s.awaitBroker(target)
+	}
+	return func(m *message.Message) *slot {
+		if key := s.key.ForOrder(m); key != "" {
+			chosen := target.byKey(key)
+			if s.order == config.OrderKey || target.takes(chosen.queue.BrokerName) {
+				return chosen
+			}
+		}
+		return target.open[s.turn.Add(1)%uint64(len(target.open))]
+	}, nil
+}
+
+func (s *Sink) awaitBroker(target *layout) error {
+	s.target.doubt(target.route.Topic, false)
+	return s.blocked(target.route.Topic, fmt.Sprintf("earlier messages may be on a broker that is missing, so these wait, to stay in order: %v", target.unknown))
+}
+
+// chosenQueues holds the target queue of each source queue.
+type chosenQueues struct {
+	mu    sync.Mutex
+	slots map[cluster.Queue]*slot
+}
+
+func (c *chosenQueues) get(source cluster.Queue) *slot {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.slots[source]
+}
+
+func (c *chosenQueues) set(source cluster.Queue, target *slot) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.slots[source] = target
+}
+
+// targetQueue is the one queue that a message's source queue goes to. It stays the same when the
+// target gains queues or brokers, as messages in a new queue would overtake those in the old one.
+func (s *Sink) targetQueue(ctx context.Context, m *message.Message, source, target *layout) (*slot, error) {
+	from := cluster.Queue{Topic: m.Topic, BrokerName: m.Broker, QueueId: m.Queue}
+	chosen := s.chosen.get(from)
+	if chosen == nil {
+		chosen = s.lastUsed(ctx, m, source, target)
+	}
+	if chosen == nil || !target.keeps(chosen.queue) {
+		if target.unknown != nil {
+			return nil, s.awaitBroker(target)
+		}
+		chosen = target.byQueue(m.Broker, m.Queue)
+	}
+	s.chosen.set(from, chosen)
+	return chosen, nil
+}
+
+// lastUsed asks the target's index where an earlier run put the message before m. It is nil where
+// that cannot be told, as for an account that may only send. The layout then gives the same queue
+// as it did in that run, unless the target has changed since.
+func (s *Sink) lastUsed(ctx context.Context, m *message.Message, source, target *layout) *slot {
+	previous := s.forwardedBefore(ctx, m, source, target)
+	if previous == nil {
+		return nil
+	}
+	isCopy := func(candidate *message.Message) bool {
+		at, known := source.place.PositionOf(candidate)
+		return known && at == cluster.PositionIn(previous) && candidate.Properties.Get(message.PropertyBridge) == s.group
+	}
+	for _, part := range target.route.Parts {
+		search := cluster.Search{Term: previous.ID(), Match: isCopy, Enough: 1, Since: previous.StoredAt().Add(-time.Minute)}
+		for _, queue := range part.Queues(target.route.Topic) {
+			search.Spans = append(search.Spans, cluster.Span{Broker: part.Broker, Queue: queue, Until: anyOffset})
+		}
+		found, _ := s.writer.Lookup(ctx, search) // A broker that fails has nothing to tell.
+		if count := len(found.Messages); count > 0 {
+			return &slot{queue: cluster.Queue{Topic: target.route.Topic, BrokerName: part.Broker.Name, QueueId: found.Messages[count-1].Queue}}
+		}
+	}
+	return nil
+}
+
+// forwardedBefore is the last message shortly before m in its queue that this bridge would send, or nil.
+func (s *Sink) forwardedBefore(ctx context.Context, m *message.Message, source, target *layout) (previous *message.Message) {
+	span := cluster.Span{
+		Broker: source.route.Broker(m.Broker), Queue: cluster.Queue{Topic: m.Topic, BrokerName: m.Broker, QueueId: m.Queue},
+		From: max(m.Offset-lookBack, 0), Until: m.Offset,
+	}
+	filter := message.ParseFilter(s.filters[m.Topic])
+	// What cannot be read leaves previous as it is.
+	_, _ = s.source.reader.Sift(ctx, []cluster.Span{span}, time.Time{}, time.Time{}, func(candidate *message.Message) bool {
+		if filter.AcceptsTag(candidate) && !target.place.HasHeld(candidate) {
+			previous = candidate.Clone()
+		}
+		return false
+	})
+	return previous
+}

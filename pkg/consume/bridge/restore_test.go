@@ -1,0 +1,145 @@
+package bridge_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/mqdual/mqdual/internal/sim"
+	"github.com/mqdual/mqdual/internal/sim/simtest"
+	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/message"
+)
+
+func wantEachOnce(t *testing.T, e end, count int) {
+	t.Helper()
+	if messages := e.await(t, count); len(messages) != count || len(byID(messages)) != count {
+		t.Fatalf("%s has %d messages with %d ids, want %d", e.topic, len(messages), len(byID(messages)), count)
+	}
+}
+
+// copyWithoutPositions forwards a topic with trails of version 1.
+func copyWithoutPositions(t *testing.T, from, to end) {
+	reader, _ := cluster.NewReader(from.Config)
+	defer reader.Close()
+	route, err := reader.Route(t.Context(), from.topic)
+	if err != nil {
+		t.Fatal(err)
+	}
+	marks, _ := reader.PlaceOf(route).TrailFrom(&message.Message{})
+	var copies []testbed.Message
+	for _, m := range from.await(t, 1) {
+		copies = append(copies, testbed.Message{ID: m.ID(), Body: string(m.Body), Properties: map[string]string{
+			"MQDUAL_TRAIL": marks, "MQDUAL_BRIDGE": "earlier", "MQDUAL_STORED_AT": strconv.FormatInt(m.StoredMillis, 10),
+		}})
+	}
+	to.Send(t, to.topic, copies...)
+}
+
+func TestATopicThatWasMadeAnewIsRestoredFromItsCopy(t *testing.T) {
+	bothWays(t, func(t *testing.T, a, b *testbed.Cluster) {
+		original, backup := newEnd(t, a, 4), newEnd(t, b, 3)
+		messages := testbed.Numbered(1000, "A")
+		a.Send(t, original.topic, messages[:400]...)
+		copyWithoutPositions(t, original, backup)
+		forward := newJob(t, original, backup, "")
+		for _, queue := range a.Queues(t, original.topic) {
+			a.SetOffset(t, forward.group, queue, 100)
+		}
+		a.Send(t, original.topic, messages[400:]...)
+		forward.drain(t, 0, "accepted=600 ")
+		backup.await(t, 1000)
+		newJob(t, backup, original, "").drain(t, 0, "accepted=0 ", "held_back=1000")
+
+		a.DeleteTopic(t, original.topic)
+		a.CreateTopic(t, original.topic, 2)
+		a.Send(t, original.topic, testbed.Numbered(500, "NEW")...) // These take the offsets of the lost ones.
+		newJob(t, backup, original, "").drain(t, 0, "accepted=1000 ", "held_back=0", "has lost messages")
+		wantEachOnce(t, original, 1500)
+
+		// The restored messages go no further.
+		newJob(t, original, backup, "").drain(t, 0, "accepted=500 ", "held_back=1000")
+		wantEachOnce(t, backup, 1500)
+	})
+}
+
+func testRestoringOneBroker(t *testing.T, a, b *testbed.Cluster) {
+	original, backup, older := newEnd(t, a, 2), newEnd(t, b, 1), newEnd(t, b, 1)
+	a.Send(t, original.topic, testbed.Numbered(200, "A")...)
+	copyWithoutPositions(t, original, older)
+	newJob(t, original, backup, "").drain(t, 0)
+	backup.await(t, 200)
+	a.Brokers[1].Wipe(t)
+	a.CreateTopic(t, original.topic, 2)
+	newJob(t, backup, original, "").drain(t, 0, "accepted=100 ", "held_back=100")
+	wantEachOnce(t, original, 200)
+
+	a.DeleteTopic(t, original.topic)
+	a.CreateTopic(t, original.topic, 2)
+	newJob(t, older, original, "").drain(t, 0, "accepted=200 ", "held_back=0")
+}
+
+func TestCtlAndMetricsCountWhatIsHeldBack(t *testing.T) {
+	t.Parallel()
+	a, b := testbed.Pair(t)
+	original, backup := newEnd(t, a, 1), newEnd(t, b, 1)
+	a.Send(t, original.topic, testbed.Numbered(7, "A")...)
+	b.Send(t, backup.topic, testbed.Numbered(2, "A")...)
+	start(t, original, backup, config.Tuning{}).awaitCommitted(t, 7)
+	back, address := newJob(t, backup, original, ""), testbed.FreeAddress(t)
+	command := testbed.Command(t, "run", "--config", back.config, "--listen", address)
+	testbed.Spawn(t, command)
+	testbed.Eventually(t, "the commit", func() bool { return b.Committed(t, back.group, backup.topic) == 9 })
+
+	reply, err := http.Get("http://" + address + "/metrics")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reply.Body.Close()
+	metrics, _ := io.ReadAll(reply.Body)
+	shown := string(metrics)
+	for _, format := range []string{"table", "json"} {
+		ctl := testbed.Command(t, "ctl", "status", "-o", format)
+		ctl.Env = command.Env
+		status := testbed.Spawn(t, ctl)
+		status.Wait(t)
+		shown += strings.ReplaceAll(status.Stdout.String(), `": `, `":`)
+	}
+	labels := fmt.Sprintf(`{cluster="from",consumer="b",group=%q}`, back.group)
+	for _, want := range []string{"held_back_total" + labels + " 7", "messages_total" + labels + " 2", "bridge's target: 7", `"held_back":7`, `"accepted":2`} {
+		if !strings.Contains(shown, want) {
+			t.Errorf("%q is not in %s", want, shown)
+		}
+	}
+}
+
+func TestExpiredMessagesStayAwayAndUnreadableOnesWait(t *testing.T) {
+	t.Parallel()
+	simulated, a := simtest.Start(t, sim.Options{})
+	_, b := simtest.Start(t, sim.Options{})
+	original, backup := newEnd(t, a, 1), newEnd(t, b, 1)
+	a.Send(t, original.topic, testbed.Numbered(20, "A")...)
+	forward := start(t, original, backup, config.Tuning{})
+	forward.awaitCommitted(t, 20)
+	forward.stop()
+	simulated.Brokers[0].Expire(original.topic, 0, 12)
+
+	simulated.Brokers[0].SetHook(sim.On(wire.Pull, sim.Refuse(wire.NoPermission, "no permission")))
+	back := start(t, backup, original, config.Tuning{})
+	back.awaitLog(t, "cannot tell whether it still has")
+	if committed := back.committed(t); committed != 0 {
+		t.Errorf("%d were committed", committed)
+	}
+	simulated.Brokers[0].SetHook(nil)
+	back.awaitCommitted(t, 20)
+	back.awaitLog(t, "has let them expire")
+	if size := original.size(t); size != 20 {
+		t.Errorf("the topic ends at %d", size)
+	}
+}
