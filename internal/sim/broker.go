@@ -112,6 +112,8 @@ func (b *Broker) serve(conn *wire.Conn, frame *wire.Frame) *wire.Frame {
 		return b.pull(r)
 	case wire.Send, wire.SendBatch:
 		return b.send(r)
+	case wire.ViewMessage:
+		return b.viewMessage(r)
 	case wire.SendBack:
 		return b.sendBack(r)
 	case wire.MinOffset:

@@ -31,6 +31,9 @@ func (b *Broker) send(r request) *wire.Frame {
 	first := b.queue(queueKey{name, int(r.number("e"))}).max()
 	for _, m := range messages {
 		m.Topic, m.Queue, m.BornMillis, m.Attempt = name, int(r.number("e")), r.number("g"), int(r.number("j"))+1
+		if b.divert(r, m) {
+			continue
+		}
 		ids = append(ids, b.store(m, uint32(r.number("f"))).OffsetID())
 	}
 	return &wire.Frame{Fields: wire.Fields{

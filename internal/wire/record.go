@@ -33,6 +33,20 @@ var (
 	ErrUndecodable = fmt.Errorf("%w", ErrCorrupt)
 )
 
+// CompressedError is the ErrUndecodable of a body that cannot be decompressed.
+type CompressedError struct {
+	// Body is as it is stored, and SysFlag says how it claims to be compressed.
+	Body    []byte
+	SysFlag int
+	Err     error
+}
+
+func (e *CompressedError) Error() string {
+	return fmt.Sprintf("%v: its body cannot be decompressed: %v", ErrUndecodable, e.Err)
+}
+
+func (e *CompressedError) Unwrap() []error { return []error{ErrUndecodable, e.Err} }
+
 // Offsets yields the queue offset that each record of data claims, and -1 for one that is cut
 // short. There is one for at least every record that ReadRecord can take.
 func Offsets(data []byte) iter.Seq[int64] {
@@ -104,7 +118,7 @@ func ReadRecord(data []byte, m *message.Message) (rest []byte, err error) {
 		return rest, fmt.Errorf("%w: it is a packed batch (queue type BatchCQ), which is not supported", ErrUndecodable)
 	case sysFlag&flagCompressed != 0:
 		if m.Body, err = decompress(body, sysFlag>>8&7); err != nil {
-			return rest, fmt.Errorf("%w: its body cannot be decompressed: %w", ErrUndecodable, err)
+			return rest, &CompressedError{Body: body, SysFlag: int(sysFlag & (flagCompressed | 7<<8)), Err: err}
 		}
 	}
 	return rest, nil

@@ -140,7 +140,7 @@ func (s *Stream) label(m *message.Message) {
 	m.Cluster, m.Broker, m.Topic = s.reader.config.Name, s.Queue.BrokerName, s.Queue.Topic
 	if strings.HasPrefix(m.Topic, RetryPrefix) || strings.HasPrefix(m.Topic, DeadLetterPrefix) {
 		if original := m.Properties.Get(message.PropertyRetryTopic); original != "" {
-			m.Topic = s.reader.names.bare(original)
+			m.Topic = s.reader.names.producersTopic(m.Topic, original)
 		}
 	}
 }

@@ -89,15 +89,20 @@ func (l *lookup) run(ctx context.Context) error {
 	return errors.Join(l.unreadable...)
 }
 
-func (l *lookup) page(ctx context.Context, end int64) (entries int, oldest time.Time, err error) {
-	broker, topic := l.Spans[0].Broker, l.Spans[0].Queue.Topic
-	q := request{
+// indexRequest asks for the newest page of messages with a key or id, up to a store time.
+func (r *Reader) indexRequest(topic, term string, end int64) request {
+	return request{
 		code: wire.QueryByKey, action: "search the index for", subject: topic, right: "Sub or Get on the topic",
 		fields: wire.Fields{
-			wire.Text("topic", l.reader.names.wrap(topic)), wire.Text("key", l.Term), wire.Number("maxNum", indexPage),
+			wire.Text("topic", r.names.wrap(topic)), wire.Text("key", term), wire.Number("maxNum", indexPage),
 			wire.Text("beginTimestamp", "0"), wire.Number("endTimestamp", end),
 		},
 	}
+}
+
+func (l *lookup) page(ctx context.Context, end int64) (entries int, oldest time.Time, err error) {
+	broker, topic := l.Spans[0].Broker, l.Spans[0].Queue.Topic
+	q := l.reader.indexRequest(topic, l.Term, end)
 	reply, err := l.reader.ask(ctx, broker, q)
 	if err != nil && !replied(err, wire.NotFound) {
 		return 0, oldest, err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mqdual/mqdual/internal/wire"
@@ -106,25 +105,6 @@ func (m *Member) CommitBeforeJoining(ctx context.Context, broker Broker, offsets
 		return err
 	}
 	return commitAll()
-}
-
-// SendBack hands a message to the group's retry topic, or to its dead-letter topic once it has
-// been retried maxRetries times. A broker on which the group has no retry queue confirms this too,
-// and drops the message: check that first.
-func (m *Member) SendBack(ctx context.Context, broker Broker, rejected *message.Message, maxRetries int) error {
-	_, err := m.ask(ctx, broker, request{
-		code: wire.SendBack,
-		fields: wire.Fields{
-			wire.Number("offset", rejected.CommitLogOffset), wire.Text("group", m.names.wrap(m.Group)),
-			wire.Text("delayLevel", "0"), wire.Text("originMsgId", rejected.ID()), wire.Text("originTopic", m.names.wrap(rejected.Topic)),
-			wire.Text("unitMode", "false"), wire.Number("maxReconsumeTimes", maxRetries), wire.Text("bname", broker.Name),
-		},
-		action: "send back a message of", subject: rejected.Topic, right: consumingRight,
-	})
-	if failure, ok := errors.AsType[*Error](err); ok && strings.Contains(failure.Remark, "permission for topic:") {
-		failure.Right = "PUB on the topic, which old releases ask for this"
-	}
-	return err
 }
 
 // LockLease is how long a broker keeps a queue lock that is not renewed.

@@ -14,6 +14,12 @@ type Outgoing struct {
 	Flag       int32
 	// BornMillis is when it was produced. Messages that share a request get the first one's.
 	BornMillis int64
+
+	// These are for a single message to a retry topic: the retries that it has used, whether it is to
+	// be a dead letter, and the sysFlag of a Body that is compressed already.
+	retries     int
+	dead        bool
+	compression int
 }
 
 // CopyOf is a stored message made fit to send again, with its id, keys, tag and own properties.
@@ -44,6 +50,12 @@ func CopyOf(m *message.Message, added ...Property) Outgoing {
 	return Outgoing{Body: m.Body, Properties: message.Properties(text.String()), Flag: m.Flag, BornMillis: m.BornMillis}
 }
 
+// RetryCopyOf is CopyOf for a retry topic on the message's own broker. The copy keeps the unique key.
+func RetryCopyOf(m *message.Message, added ...Property) Outgoing {
+	kept := []Property{{message.PropertyOriginal, m.OriginalMark()}, {message.PropertyOriginID, m.OriginID()}}
+	return CopyOf(m, append(kept, added...)...)
+}
+
 // Property is one that CopyOf adds. Neither part may hold the separator bytes 1 and 2.
 type Property struct{ Name, Value string }
 
@@ -56,8 +68,8 @@ func staysBehind(name string) bool {
 	case "DELAY", "__STARTDELIVERTIME", "TIMER_DELAY_SEC", "TIMER_DELAY_MS", "TIMER_DELIVER_MS", "TIMER_DELAY_LEVEL",
 		"TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_OUT_MS", "TIMER_DEL_UNIQKEY", "REAL_TOPIC", "REAL_QID":
 		// It would be delayed a second time.
-	case message.PropertyRetryTopic, message.PropertyRedriven, "RECONSUME_TIME", "MAX_RECONSUME_TIMES", "CONSUME_START_TIME",
-		"MIN_OFFSET", "MAX_OFFSET", "POP_CK", "POP_CK_OFFSET", "1ST_POP_TIME":
+	case message.PropertyRetryTopic, message.PropertyRedriven, message.PropertyOriginal, "RECONSUME_TIME", "MAX_RECONSUME_TIMES",
+		"CONSUME_START_TIME", "MIN_OFFSET", "MAX_OFFSET", "POP_CK", "POP_CK_OFFSET", "1ST_POP_TIME":
 		// These come from consuming it.
 	case "WAIT", "CLUSTER", "DUP_INFO", "INNER_NUM", "INNER_BASE", "INNER_MULTI_DISPATCH", "INNER_MULTI_QUEUE_OFFSET", "__CRC32#":
 		// These come from storing it. WAIT=false would also confirm a send before its flush.

@@ -71,6 +71,11 @@ func fitInRequest(messages []Outgoing) int {
 func (w *Writer) sendRequest(ctx context.Context, broker Broker, queue Queue, messages []Outgoing) error {
 	q := request{code: wire.Send, action: "send to", subject: queue.Topic, right: "Pub on the topic, or on the group for its retry topic"}
 	messages, sysFlag := compressed(messages)
+	if only := messages[0]; len(only.Body) == 0 && strings.HasPrefix(queue.Topic, RetryPrefix) {
+		// 5.x takes an empty body only within a batch, and no batch there.
+		only.Body = wire.Compress(nil)
+		messages, sysFlag = []Outgoing{only}, wire.Zlib
+	}
 	size := 0
 	for _, m := range messages {
 		if len(m.Body) > maxSentBody || len(m.Properties) > maxPropertiesBytes {
@@ -84,20 +89,23 @@ func (w *Writer) sendRequest(ctx context.Context, broker Broker, queue Queue, me
 	properties := string(first.Properties)
 	q.body = first.Body
 	// 5.x takes an empty body only within a batch.
-	if len(messages) > 1 || len(first.Body) == 0 && !strings.HasPrefix(queue.Topic, RetryPrefix) {
+	if len(messages) > 1 || len(first.Body) == 0 {
 		// 4.9 adds the request's properties to each message.
 		q.code, q.body, properties = wire.SendBatch, make([]byte, 0, size), ""
 		for _, m := range messages {
 			q.body = wire.AppendBatchEntry(q.body, m.Flag, m.Body, string(m.Properties))
 		}
 	}
-	topic := w.names.wrap(queue.Topic)
+	topic, maxRetries := w.names.wrap(queue.Topic), math.MaxInt32
+	if first.dead {
+		maxRetries = 0
+	}
 	q.fields = wire.Fields{
 		// A broker creates a missing topic after the model of topic c, so c is the topic itself.
 		wire.Text("a", w.names.wrap("mqdual")), wire.Text("b", topic), wire.Text("c", topic), wire.Text("d", "1"),
 		wire.Number("e", queue.QueueId), wire.Number("f", sysFlag), wire.Number("g", first.BornMillis), wire.Number("h", first.Flag),
-		// With j of l retries used up, a send to a retry topic would become a dead letter.
-		wire.Text("i", properties), wire.Text("j", "0"), wire.Text("k", "false"), wire.Number("l", math.MaxInt32),
+		// With j of l retries used up, a send to a retry topic becomes a dead letter.
+		wire.Text("i", properties), wire.Number("j", first.retries), wire.Text("k", "false"), wire.Number("l", maxRetries),
 		wire.Text("m", strconv.FormatBool(q.code == wire.SendBatch)), wire.Text("n", queue.BrokerName),
 	}
 	_, err := w.ask(ctx, broker, q)
@@ -114,6 +122,9 @@ func (w *Writer) sendRequest(ctx context.Context, broker Broker, queue Queue, me
 
 // compressed compresses all bodies of a request or none, as they share one sysFlag.
 func compressed(messages []Outgoing) (_ []Outgoing, sysFlag int) {
+	if messages[0].compression != 0 {
+		return messages, messages[0].compression
+	}
 	plain := 0
 	for _, m := range messages {
 		plain += len(m.Body)

@@ -49,13 +49,16 @@ func (r *Reader) view(ctx context.Context, broker Broker, p pull) (reply pullRep
 		if size += entry.Size; size > maxViewBytes && views != nil {
 			break
 		}
-		q.code, q.fields = wire.ViewMessage, wire.Fields{wire.Text("topic", r.names.wrap(p.queue.Topic)), wire.Number("offset", entry.Position)}
-		views = append(views, q)
+		views = append(views, r.viewRequest(p.queue.Topic, entry.Position))
 	}
 	records, err := Each(views, func(view request) ([]byte, error) {
 		frame, err := r.ask(ctx, broker, view)
 		if err != nil {
 			return nil, err
+		}
+		// The store may have been replaced since it listed the offset.
+		if record, _ := r.readOne(broker, frame.Body); record != nil && (record.Topic != p.queue.Topic || record.Queue != p.queue.QueueId) {
+			return nil, r.failure(broker.label(), view, nil, errOffsetUnsure)
 		}
 		return frame.Body, nil
 	})

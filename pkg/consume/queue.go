@@ -232,6 +232,10 @@ func (o *ownedQueue) feed(ctx context.Context, stream *cluster.Stream, l *ledger
 		if batch.Expired > 0 {
 			c.log.Warn("messages expired before the group read them", "queue", cluster.QueueName(o.queue), "count", batch.Expired, "resuming_at", batch.Next)
 		}
+		if !o.findOriginals(ctx, batch.Messages) {
+			batch.Release()
+			return
+		}
 		c.scheduler.add(l, batch)
 	}
 }
@@ -244,7 +248,7 @@ func (o *ownedQueue) setAside(ctx context.Context, corrupt *cluster.CorruptError
 		return fmt.Errorf("%w. The queue waits there; to skip it: mqdual reset --cluster %s -g %s -t %s --queue %s:%d --to offset:%d",
 			corrupt, c.Cluster.Name, c.Group, o.queue.Topic, o.queue.BrokerName, o.queue.QueueId, corrupt.Offset+1)
 	}
-	if err := c.sendBack(ctx, corrupt.AsSent, 0); err != nil {
+	if err := c.deadLetterAsSent(ctx, corrupt); err != nil {
 		return fmt.Errorf("%w; and it cannot be dead-lettered: %w", corrupt, err)
 	}
 	c.scheduler.update(func() { c.scheduler.counts.DeadLetters++ })

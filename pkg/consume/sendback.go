@@ -31,9 +31,37 @@ type retryQueues struct {
 	prompted sync.Map
 }
 
-// sendBack returns nil only if the message is safe with its broker. A broker confirms a send-back
-// even where the group has no retry queue, and drops the message, so that is checked first.
+// sendBack returns nil only if the message is safe with its broker.
 func (c *instance) sendBack(ctx context.Context, m *message.Message, maxRetries int) error {
+	return c.toRetryTopic(ctx, m, func(broker cluster.Broker) error { return c.member.SendBack(ctx, broker, m, maxRetries) })
+}
+
+// deadLetterAsSent is sendBack for a message that cannot be decoded.
+func (c *instance) deadLetterAsSent(ctx context.Context, corrupt *cluster.CorruptError) error {
+	return c.toRetryTopic(ctx, corrupt.AsSent, func(broker cluster.Broker) error { return c.member.SetAside(ctx, broker, corrupt) })
+}
+
+// findOriginals gives the retries in a batch their unique keys. It returns false if ctx ends first.
+func (o *ownedQueue) findOriginals(ctx context.Context, messages []message.Message) bool {
+	if len(messages) == 0 || !messages[0].Requeued {
+		return true
+	}
+	tries := o.consumer.troubles.attempts(o.subject("finding the originals for"))
+	defer tries.stop()
+	for ctx.Err() == nil {
+		err := o.consumer.member.FindOriginals(ctx, o.broker(), messages)
+		if err == nil {
+			tries.succeed()
+			return true
+		}
+		tries.retry(ctx, err)
+	}
+	return false
+}
+
+// toRetryTopic calls send with the message's broker. A broker confirms a send-back even where the
+// group has no retry queue, and drops the message, so that is checked first.
+func (c *instance) toRetryTopic(ctx context.Context, m *message.Message, send func(cluster.Broker) error) error {
 	broker := c.route(m.Topic).Broker(m.Broker)
 	if broker.Master == "" {
 		broker = c.route(c.retryTopic()).Broker(m.Broker)
@@ -41,23 +69,23 @@ func (c *instance) sendBack(ctx context.Context, m *message.Message, maxRetries 
 	if seen, ok := c.retries.seen.Load(broker.Name); !ok || time.Since(seen.(time.Time)) > retryQueuesTrust {
 		_, err, _ := c.retries.checks.Do(broker.Name, func() (any, error) { return nil, c.checkRetryQueues(ctx, broker) })
 		if errors.Is(err, errRetryTopicUnseen) {
-			return cmp.Or(c.makeRetryTopic(ctx, broker, m, maxRetries), err)
+			return cmp.Or(c.makeRetryTopic(broker, send), err)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return c.member.SendBack(ctx, broker, m, maxRetries)
+	return send(broker)
 }
 
 // makeRetryTopic sends a spare copy back. A proxy keeps heartbeats to itself, so behind one nothing
 // else makes the retry topic. The broker may drop that copy, so the message itself is still held.
-func (c *instance) makeRetryTopic(ctx context.Context, broker cluster.Broker, m *message.Message, maxRetries int) error {
+func (c *instance) makeRetryTopic(broker cluster.Broker, send func(cluster.Broker) error) error {
 	_, err, _ := c.retries.checks.Do("prompt "+broker.Name, func() (any, error) {
 		if last, ok := c.retries.prompted.Load(broker.Name); ok && time.Since(last.(time.Time)) < proxyRouteDelay {
 			return nil, nil
 		}
-		err := c.member.SendBack(ctx, broker, m, maxRetries)
+		err := send(broker)
 		if err == nil {
 			c.retries.prompted.Store(broker.Name, time.Now())
 		}

@@ -19,7 +19,7 @@ type letter struct {
 
 // copyFor is what the group gets: the letter under its original topic, with all its retries before it.
 func (l letter) copyFor() cluster.Outgoing {
-	return cluster.CopyOf(l.Message,
+	return cluster.RetryCopyOf(l.Message,
 		cluster.Property{Name: message.PropertyRetryTopic, Value: l.Properties.Get(message.PropertyRetryTopic)},
 		cluster.Property{Name: message.PropertyRedriven, Value: l.Broker + ":" + strconv.FormatInt(l.name, 10)})
 }

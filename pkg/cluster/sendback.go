@@ -1,0 +1,138 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/message"
+)
+
+// youngOriginal is the age up to which an original is taken to outlast a retry that lacks its mark.
+const youngOriginal = time.Hour
+
+// errOffsetUnsure is a message that no request may name by its commit log offset.
+var errOffsetUnsure = errors.New("the broker does not show the message at its commit log offset")
+
+// SendBack hands a message to the group's retry topic, or to its dead-letter topic once it has
+// been retried maxRetries times. A broker on which the group has no retry queue confirms this too,
+// and drops the message: check that first.
+//
+// The broker makes the copy where that keeps the unique key and the commit log offset is sure to mean
+// this message. Otherwise the copy is sent from here.
+func (m *Member) SendBack(ctx context.Context, broker Broker, rejected *message.Message, maxRetries int) error {
+	if m.brokerKeepsKey(rejected, maxRetries) {
+		err := m.sendBackByOffset(ctx, broker, rejected, maxRetries)
+		if !errors.Is(err, errOffsetUnsure) && !errors.Is(err, ErrDenied) {
+			return err
+		}
+		return m.sendCopy(ctx, broker, rejected, RetryCopyOf(rejected), maxRetries)
+	}
+	err := m.sendCopy(ctx, broker, rejected, RetryCopyOf(rejected), maxRetries)
+	if !errors.Is(err, ErrDenied) && !errors.Is(err, ErrUnfit) {
+		return err
+	}
+	if second := m.sendBackByOffset(ctx, broker, rejected, maxRetries); second != nil {
+		return fmt.Errorf("%w; and by offset: %w", err, second)
+	}
+	return nil
+}
+
+// SetAside makes a dead letter of a message that its producer made undecodable, as it is stored.
+func (m *Member) SetAside(ctx context.Context, broker Broker, corrupt *CorruptError) error {
+	err := m.sendBackByOffset(ctx, broker, corrupt.AsSent, 0)
+	stored, compressed := errors.AsType[*wire.CompressedError](corrupt.Err)
+	if !compressed || !errors.Is(err, errOffsetUnsure) && !errors.Is(err, ErrDenied) {
+		return err
+	}
+	letter := RetryCopyOf(corrupt.AsSent)
+	letter.Body, letter.compression = stored.Body, stored.SysFlag
+	return m.sendCopy(ctx, broker, corrupt.AsSent, letter, 0)
+}
+
+// brokerKeepsKey reports whether a copy that the broker makes will have the message's topic and
+// unique key. Without a mark that takes FindOriginal, and a dead letter outlives its original.
+func (m *Member) brokerKeepsKey(rejected *message.Message, maxRetries int) bool {
+	if rejected.Requeued && rejected.Properties.Get(message.PropertyOriginal) == rejected.OriginalMark() {
+		return true
+	}
+	original := rejected.Original()
+	if !original.Known || rejected.Attempt > maxRetries || time.Since(time.UnixMilli(original.StoredMillis)) > youngOriginal {
+		return false
+	}
+	// The broker would keep these two where a producer has passed them on from another message.
+	passedOn := rejected.Properties.Get(message.PropertyOriginID) != "" || rejected.Properties.Get(message.PropertyRetryTopic) != ""
+	return rejected.Requeued || !passedOn
+}
+
+// sendBackByOffset first reads the record at the offset. Both requests use one connection, so that
+// they cannot reach different stores.
+func (m *Member) sendBackByOffset(ctx context.Context, broker Broker, rejected *message.Message, maxRetries int) error {
+	q := request{
+		code: wire.SendBack,
+		fields: wire.Fields{
+			wire.Number("offset", rejected.CommitLogOffset), wire.Text("group", m.names.wrap(m.Group)),
+			wire.Text("delayLevel", "0"), wire.Text("originMsgId", rejected.ID()), wire.Text("originTopic", m.names.wrap(rejected.Topic)),
+			wire.Text("unitMode", "false"), wire.Number("maxReconsumeTimes", maxRetries), wire.Text("bname", broker.Name),
+		},
+		action: "send back a message of", subject: rejected.Topic, right: consumingRight,
+	}
+	if broker.Master == "" {
+		return m.failure(broker.label(), q, nil, ErrNoMaster)
+	}
+	conn, err := m.pool.Conn(ctx, broker.Master)
+	if err != nil {
+		return m.failure(broker.label(), q, nil, err)
+	}
+	storedIn := rejected.Topic
+	if rejected.Requeued {
+		storedIn = RetryPrefix + m.Group
+	}
+	reply, err := conn.Start(m.viewRequest(storedIn, rejected.CommitLogOffset).frame(), m.config.Timeout).Wait(ctx)
+	if err != nil {
+		return m.failure(broker.label(), q, nil, err)
+	}
+	record, _ := m.readOne(broker, reply.Body)
+	if record == nil || record.Topic != storedIn || !sameRecord(record, rejected) {
+		return m.failure(broker.label(), q, nil, errOffsetUnsure)
+	}
+
+	reply, err = conn.Start(q.frame(), m.config.Timeout).Wait(ctx)
+	if err == nil && reply.Code == wire.OK {
+		return nil
+	}
+	failure := m.failure(broker.label(), q, reply, err)
+	if strings.Contains(failure.Remark, "permission for topic:") {
+		failure.Right = "PUB on the topic, which old releases ask for this"
+	}
+	return failure
+}
+
+// sameRecord leaves out the body of a message that could not be decoded, which has none.
+func sameRecord(record, m *message.Message) bool {
+	return record.CommitLogOffset == m.CommitLogOffset && record.Queue == m.Queue && record.Offset == m.Offset &&
+		record.StoredMillis == m.StoredMillis && record.BornMillis == m.BornMillis && (m.Body == nil || bytes.Equal(record.Body, m.Body))
+}
+
+// sendCopy does what the broker does on a send-back: it counts the attempt, and delays the copy or
+// makes it a dead letter.
+func (m *Member) sendCopy(ctx context.Context, broker Broker, rejected *message.Message, retry Outgoing, maxRetries int) error {
+	retry.retries, retry.dead = rejected.Attempt, rejected.Attempt > maxRetries
+	retry.Properties = retry.Properties.With(message.PropertyRetryTopic, m.names.wrap(rejected.Topic))
+	if redriven := rejected.Properties.Get(message.PropertyRedriven); redriven != "" && rejected.Requeued {
+		retry.Properties = retry.Properties.With(message.PropertyRedriven, redriven)
+	}
+	if !retry.dead {
+		retry.Properties = retry.Properties.With("DELAY", strconv.Itoa(min(2+rejected.Attempt, math.MaxInt16)))
+	}
+	// As after a send-back, a slave that is away must not turn each try into one more copy.
+	retry.Properties = retry.Properties.With("WAIT", "false")
+	_, err := m.Send(ctx, broker, Queue{Topic: RetryPrefix + m.Group, BrokerName: broker.Name}, []Outgoing{retry})
+	return err
+}
