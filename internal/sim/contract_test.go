@@ -284,7 +284,11 @@ func TestContractSendBackRetriesThenDeadLetters(t *testing.T) {
 		}
 
 		s.bed.CreateGroup(s, s.group, `"retryQueueNums":0`)
-		s.is(m.SendBack(s.Context(), s.broker, original, 0), nil)
+		reply := s.bed.Call(s, s.broker.Master, wire.Frame{Code: wire.SendBack, Fields: wire.Fields{
+			wire.Number("offset", original.CommitLogOffset), wire.Text("group", s.group), wire.Text("delayLevel", "0"),
+			wire.Text("unitMode", "false"), wire.Text("maxReconsumeTimes", "0"),
+		}})
+		equal(s, "the answer without retry queues", reply.Code, wire.OK)
 		equal(s, "dead letters without retry queues", s.bed.MaxOffset(s, testbed.Queue(cluster.DeadLetterPrefix+s.group, 0)), 1)
 	})
 }

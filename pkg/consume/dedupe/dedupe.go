@@ -24,7 +24,6 @@ type Sink struct {
 	next  consume.Sink
 	store Store
 	key   keyFunc
-	byID  bool
 	terms Terms
 	log   *slog.Logger
 
@@ -39,7 +38,7 @@ func New(next consume.Sink, store Store, settings config.Dedupe, logger *slog.Lo
 	}
 	settings = settings.WithDefaults()
 	return &Sink{
-		next: next, store: store, key: newKeyFunc(settings), byID: settings.KeyName() == "id",
+		next: next, store: store, key: newKeyFunc(settings),
 		terms: Terms{TTL: settings.TTL, Lease: settings.Wait}, log: cmp.Or(logger, slog.New(slog.DiscardHandler)),
 	}, nil
 }

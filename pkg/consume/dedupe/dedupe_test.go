@@ -105,23 +105,31 @@ func redisScope(t *testing.T, server *testbed.Database, name string) scope {
 }
 
 var behaviours = map[string]func(*testing.T, scope){
-	"only what was accepted is marked": onlyAcceptedIsMarked,
-	"a repeat waits for the first":     repeatWaitsForTheFirst,
-	"a hung sink holds no one forever": hungSinkHoldsNoOneForever,
-	"keys expire and can be forgotten": keysExpireAndCanBeForgotten,
-	"racing consumers deliver once":    racingConsumersDeliverOnce,
-	"retries are told apart":           retriesAreToldApart,
+	"only what was accepted is marked":      onlyAcceptedIsMarked,
+	"a repeat waits for the first":          repeatWaitsForTheFirst,
+	"a hung sink holds no one forever":      hungSinkHoldsNoOneForever,
+	"keys expire and can be forgotten":      keysExpireAndCanBeForgotten,
+	"racing consumers deliver once":         racingConsumersDeliverOnce,
+	"messages without an id are told apart": messagesWithoutAnIDAreToldApart,
+	"retries are told apart":                retriesAreToldApart,
 }
 
-// All messages of a step share an id and a body. A word is "-" for one as it was sent, or else a
-// retry's origin: its broker and its position there.
+// All messages of a step have one body, and show one id. A word is "-" for one as it was sent, or else
+// a retry: its original's broker, and the digit that sets that original's own id apart. With ? for a
+// digit the original was not found, and with = it has the id that the retry shows.
 func retriesAreToldApart(t *testing.T, store scope) {
 	s := wrap(t, &recorder{}, store(), "id", config.Dedupe{Wait: time.Hour})
+	withID := func(id string) *message.Message {
+		return &message.Message{Properties: message.Properties("").With(message.PropertyUniqueKey, id)}
+	}
 	batchOf := func(id, words string) (batch []*message.Message) {
 		for word := range strings.FieldsSeq(words) {
-			m := &message.Message{Properties: message.Properties("").With(message.PropertyUniqueKey, id)}
-			if word != "-" {
-				m.Properties = m.Properties.With(message.PropertyOriginID, word[:1]+strings.Repeat("0", 15)+word[1:])
+			m := withID(id)
+			if m.Requeued = word != "-"; m.Requeued {
+				m.Broker, m.Properties = word[:1], m.Properties.With(message.PropertyOriginID, word)
+			}
+			if m.Requeued && word[1] != '?' {
+				m.SetOriginal(withID(id + strings.Trim(word[1:], "=")))
 			}
 			batch = append(batch, m)
 		}
@@ -131,9 +139,11 @@ func retriesAreToldApart(t *testing.T, store scope) {
 	defer cancel()
 	for words, letters := range map[string]string{
 		"A1 A2 A3 A2 A1": "aaadd", // One producer's batch, and redeliveries.
-		"- A1 A1 -":      "addd",  // A resend got through before the retry.
+		"- A= A= -":      "addd",  // A resend got through before the retry.
 		"A1 B1 B2":       "ada",   // A batch on two clusters, of which one died after its first retry.
-		"A1 - B1 B1":     "addd",  // The retry got through before the copies of a dual write.
+		"A= - B= B=":     "addd",  // The retry got through before the copies of a dual write.
+		"- A1 A2":        "aaa",   // Only the shared id is marked, as after a store lost its other keys.
+		"- A? B? A?":     "aaad",  // Retries that nothing is known of.
 	} {
 		oneByOne := ""
 		for _, m := range batchOf("single "+words, words) {

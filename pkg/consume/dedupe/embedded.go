@@ -73,6 +73,26 @@ func (e *Embedded) Claim(_ context.Context, claim Claim, keys []Digest) ([]bool,
 	return marked, nil
 }
 
+// MarkedAt is that of Store.
+func (e *Embedded) MarkedAt(_ context.Context, terms Terms, keys []Digest) ([]int64, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	expired, times := e.now().Add(-terms.TTL).UnixMilli(), make([]int64, len(keys))
+	err := e.use(func(f *keyFile) error {
+		for i, key := range keys {
+			at, err := f.markedAt(key.short())
+			if err != nil {
+				return err
+			}
+			if at > expired {
+				times[i] = at
+			}
+		}
+		return nil
+	})
+	return times, err
+}
+
 // Settle is that of Store. The marks outlast the process at once. They are not synced: a power cut
 // may lose the latest, which lets repeats through but drops nothing.
 func (e *Embedded) Settle(_ context.Context, claim Claim, accepted, released []Digest) error {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
@@ -22,52 +23,88 @@ func PrivateScope(cluster config.Cluster, group string) string {
 	return fmt.Sprintf("%s+%x", strings.NewReplacer("%", "_", "|", "_").Replace(group), digest[:8])
 }
 
-// keyFunc returns a message's digest, or false for a message without the key. Stores hold these
+// keys are what a store is asked about one message. Any one mark makes it a repeat, so a store that
+// loses some lets repeats through, and drops nothing.
+type keys struct {
+	// own is held while the message is in the sink, and marked once it is accepted.
+	own Digest
+	// others are marks that the message may have left under another key.
+	others []otherKey
+	// also is marked with own, for a bridged copy to find.
+	also []Digest
+}
+
+// otherKey counts only if it was marked at or after a time. One from before the message was stored
+// belongs to another message.
+type otherKey struct {
+	digest      Digest
+	sinceMillis int64
+}
+
+// keyFunc returns a message's keys, or false for a message without the key. Stores hold these
 // digests, so a change to them makes every user's store forget.
-type keyFunc func(m *message.Message) (Digest, bool)
+type keyFunc func(m *message.Message) (keys, bool)
 
 func newKeyFunc(settings config.Dedupe) keyFunc {
 	name := settings.KeyName()
 	switch name {
 	case "id":
-		return func(m *message.Message) (Digest, bool) {
-			// A Java producer keeps the id when it sends one message to a second topic. In a
-			// named scope the topic does not count, as it may differ between the clusters.
-			topic := m.Topic
-			if settings.Scope != "" {
-				topic = ""
-			}
-			var body [8]byte
-			binary.BigEndian.PutUint64(body[:], xxhash.Sum64(m.Body))
-			return digestOf(name, m.ID(), topic, m.Tag(), m.Properties.Get(message.PropertyKeys), string(body[:])), true
-		}
+		return func(m *message.Message) (keys, bool) { return keysByID(m, settings.Scope != ""), true }
 	case "keys":
 		// All of them count: "user-1 order-7" is no repeat of "user-1 order-8".
-		return func(m *message.Message) (Digest, bool) {
-			keys := m.Keys()
-			slices.Sort(keys) // Java producers may take them from a set.
-			return digestOf(name, strings.Join(keys, " ")), len(keys) > 0
+		return func(m *message.Message) (keys, bool) {
+			all := m.Keys()
+			slices.Sort(all) // Java producers may take them from a set.
+			return keys{own: digestOf(name, strings.Join(all, " "))}, len(all) > 0
 		}
 	}
-	return func(m *message.Message) (Digest, bool) {
+	return func(m *message.Message) (keys, bool) {
 		// The key's place is left out, as the consumers of a scope may find it in different ones.
 		value := settings.Key.Of(m)
-		return digestOf("keys", value), value != ""
+		return keys{own: digestOf("keys", value)}, value != ""
 	}
 }
 
-// retryKeys are the two further keys of a retried copy, or nil for any other message. On 4.9 the
-// retries of one Java 5 batch share an id, and so may share its key while they are distinct. Their
-// origins differ, in all but the broker. The first key says that a retry from that broker has been
-// accepted or dropped under the shared key, and the second that this very message has.
-func retryKeys(shared Digest, m *message.Message) []Digest {
-	origin := m.Properties.Get(message.PropertyOriginID)
-	if origin == "" {
-		return nil
+// keysByID goes by the id that the producer gave the original: on 4.9 the retries of one Java 5
+// batch share another. Without that id it goes by the unique key, as offset ids repeat.
+func keysByID(m *message.Message, namedScope bool) (k keys) {
+	// A Java producer keeps the id when it sends one message to a second topic. In a named scope
+	// the topic does not count, as it may differ between the clusters.
+	topic := m.Topic
+	if namedScope {
+		topic = ""
 	}
-	const positionDigits = 16
-	broker := origin[:max(len(origin)-positionDigits, 0)]
-	return []Digest{digestOf("retried", string(shared[:]), broker), digestOf("origin", string(shared[:]), origin)}
+	var body [8]byte
+	binary.BigEndian.PutUint64(body[:], xxhash.Sum64(m.Body))
+	withID := func(id string) Digest {
+		return digestOf("id", id, topic, m.Tag(), m.Properties.Get(message.PropertyKeys), string(body[:]))
+	}
+	atTime := func(key Digest, millis int64) Digest {
+		return digestOf("stored", string(key[:]), strconv.FormatInt(millis, 10))
+	}
+
+	original := m.Original()
+	if original.ID != "" {
+		k.own = withID(original.ID)
+	} else {
+		k.own = withID("unique " + string(original.Fingerprint[:]))
+	}
+	if original.ID == "" && m.ID() == m.OriginID() {
+		// A bridge gives its copy this id, and stores from before the unique key have marked it.
+		byOffsetID := withID(m.ID())
+		k.others = append(k.others, otherKey{byOffsetID, original.StoredMillis})
+		if namedScope {
+			k.also = append(k.also, atTime(byOffsetID, original.StoredMillis))
+		}
+	} else if m.Requeued && original.ID != m.ID() {
+		// This is how stores from before the unique key told the retries of a batch apart.
+		shared := withID(m.ID())
+		k.others = append(k.others, otherKey{digestOf("origin", string(shared[:]), m.OriginID()), original.StoredMillis})
+	}
+	if namedScope && m.Properties.Get(message.PropertyFirstStored) != "" {
+		k.others = append(k.others, otherKey{digest: atTime(k.own, m.FirstStoredAt().UnixMilli())})
+	}
+	return k
 }
 
 func digestOf(parts ...string) Digest {

@@ -14,94 +14,91 @@ type round struct {
 	*Sink
 	held  Claim
 	items []item
-	// keys are those of all items, in order.
-	keys []Digest
+	// claimed are the own keys of the items that have first set, in order.
+	claimed []Digest
 }
 
 type item struct {
 	message *message.Message
-	// keys are set on the first message of each key in the round: any retryKeys, then that key.
-	// After the claim, they are those that the round holds.
-	keys      []Digest
+	keys
+	// first is set on the first message of each key in the round.
+	first     bool
 	duplicate bool
 	outcome   error
 }
 
 func (s *Sink) newRound(batch []*message.Message) *round {
-	r := &round{Sink: s, held: Claim{Terms: s.terms, Holder: rand.Uint64()}, items: make([]item, 0, len(batch))}
-	met, keys := make(map[Digest]struct{}, len(batch)), make([]Digest, 0, len(batch))
-	for _, m := range batch {
-		digest, keyed := s.key(m)
-		_, repeated := met[digest]
-		var further []Digest
-		if s.byID {
-			further = retryKeys(digest, m)
+	r := &round{Sink: s, held: Claim{Terms: s.terms, Holder: rand.Uint64()}, items: make([]item, len(batch))}
+	met := make(map[Digest]struct{}, len(batch))
+	r.claimed = make([]Digest, 0, len(batch))
+	for i, m := range batch {
+		keys, keyed := s.key(m)
+		_, repeated := met[keys.own]
+		r.items[i] = item{message: m, keys: keys, first: keyed && !repeated, duplicate: keyed && repeated}
+		if r.items[i].first {
+			met[keys.own], r.claimed = struct{}{}, append(r.claimed, keys.own)
 		}
-		if repeated && further != nil {
-			break // Only the store can tell, once the first has been settled.
-		}
-		it := item{message: m, duplicate: keyed && repeated}
-		if keyed && !repeated {
-			met[digest], keys = struct{}{}, append(append(keys, further...), digest)
-			it.keys = keys[len(keys)-len(further)-1:]
-		}
-		r.items = append(r.items, it)
 	}
-	r.keys = keys
 	return r
 }
 
 // claim finds the duplicates, and ends the round before the first key that another caller holds.
 func (r *round) claim(ctx context.Context) error {
-	if len(r.keys) == 0 {
+	if len(r.claimed) == 0 {
 		return nil
 	}
-	marked, err := r.store.Claim(ctx, r.held, r.keys)
+	marked, err := r.store.Claim(ctx, r.held, r.claimed)
 	if err != nil {
 		return err
 	}
-	var repeats, needless []Digest
 	for i := range r.items {
 		it := &r.items[i]
-		wanted := len(it.keys)
-		if wanted == 0 {
+		if !it.first {
 			continue
 		}
-		own := marked[:min(wanted, len(marked))]
-		marked, it.keys = marked[len(own):], unmarked(it.keys, own)
-		if len(own) < wanted {
-			needless, r.items = append(needless, it.keys...), r.items[:i]
+		if len(marked) == 0 {
+			r.items = r.items[:i]
 			break
 		}
-		if it.duplicate = isRepeat(own); it.duplicate {
-			// A retry can stand for one accepted message only, so the next from its broker gets through.
-			repeats = append(repeats, it.keys...)
+		it.duplicate, marked = marked[0], marked[1:]
+	}
+	return r.checkOtherKeys(ctx)
+}
+
+// checkOtherKeys finds the duplicates among the messages whose own key is not marked.
+func (r *round) checkOtherKeys(ctx context.Context) error {
+	var asked []Digest
+	for _, it := range r.items {
+		for _, other := range it.others {
+			asked = append(asked, other.digest)
 		}
 	}
-	if len(repeats)+len(needless) > 0 {
-		_ = r.store.Settle(context.WithoutCancel(ctx), r.held, repeats, needless) // Else their holds run out.
+	if asked == nil {
+		return nil
 	}
+	times, err := r.store.MarkedAt(ctx, r.terms, asked)
+	if err != nil {
+		r.release(ctx, r.claimed)
+		return err
+	}
+	var needless []Digest
+	for i := range r.items {
+		it := &r.items[i]
+		for _, other := range it.others {
+			if !it.duplicate && times[0] > 0 && times[0] >= other.sinceMillis {
+				it.duplicate, needless = true, append(needless, it.own)
+			}
+			times = times[1:]
+		}
+	}
+	r.release(ctx, needless)
 	return nil
 }
 
-// isRepeat judges by the marks of an item's keys: its one key, or a retry's three.
-func isRepeat(marked []bool) bool {
-	if len(marked) == 1 {
-		return marked[0]
+func (r *round) release(ctx context.Context, keys []Digest) {
+	if len(keys) > 0 {
+		_ = r.store.Settle(context.WithoutCancel(ctx), r.held, nil, keys) // Else their holds run out.
 	}
-	byRetry, itself, shared := marked[0], marked[1], marked[2]
-	return itself || shared && !byRetry
-}
-
-// unmarked filters keys in place, and drops those beyond the marks.
-func unmarked(keys []Digest, marked []bool) []Digest {
-	kept := keys[:0]
-	for i, isMarked := range marked {
-		if !isMarked {
-			kept = append(kept, keys[i])
-		}
-	}
-	return kept
 }
 
 // deliver records each message's outcome, or returns a rejection that names no message.
@@ -135,11 +132,11 @@ func (r *round) settle(ctx context.Context) {
 	accepted, released := make([]Digest, 0, len(r.items)), []Digest(nil)
 	for _, it := range r.items {
 		switch {
-		case it.duplicate:
+		case it.duplicate || !it.first:
 		case it.outcome == nil:
-			accepted = append(accepted, it.keys...)
+			accepted = append(append(accepted, it.own), it.also...)
 		default:
-			released = append(released, it.keys...)
+			released = append(released, it.own)
 		}
 	}
 	if len(accepted)+len(released) == 0 {

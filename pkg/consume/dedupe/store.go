@@ -26,6 +26,8 @@ type Store interface {
 	// Claim goes through distinct keys in order, and stops before one that another claim holds.
 	// For each key up to there it says whether it is marked, and holds those that are not.
 	Claim(ctx context.Context, claim Claim, keys []Digest) (marked []bool, err error)
+	// MarkedAt says when each key was marked, in epoch milliseconds, or 0. It holds none.
+	MarkedAt(ctx context.Context, terms Terms, keys []Digest) ([]int64, error)
 	// Settle marks the accepted keys, and lets go of the released ones.
 	Settle(ctx context.Context, claim Claim, accepted, released []Digest) error
 	// Forget unmarks the keys that were marked at or after a time, and counts them.

@@ -114,11 +114,11 @@ func (h *HTTP) newRequest(ctx context.Context, batch []*message.Message) *http.R
 
 func idempotencyKey(batch []*message.Message) string {
 	if len(batch) == 1 {
-		return url.PathEscape(UniqueKey(batch[0]))
+		return url.PathEscape(batch[0].UniqueKey())
 	}
 	digest := sha256.New()
 	for _, m := range batch {
-		digest.Write([]byte(UniqueKey(m) + "\n"))
+		digest.Write([]byte(m.UniqueKey() + "\n"))
 	}
 	return "batch:" + hex.EncodeToString(digest.Sum(nil)[:16])
 }

@@ -49,8 +49,9 @@ func TestHTTPPostsLinesWithLengthHeadersAndAKey(t *testing.T) {
 
 	batch := batchOf("same", "same", "\xff")
 	retried := *batch[0]
-	retried.CommitLogOffset, retried.Properties = 99, retried.Properties.With(message.PropertyOriginID, batch[0].OffsetID())
-	if first := keyOf(batch[0]); first != "orders:7F00000100002A9F0000000000000000" || keyOf(&retried) != first || keyOf(batch[1]) == first {
+	retried.Requeued, retried.Offset, retried.CommitLogOffset = true, 99, 99
+	retried.SetOriginal(batch[0])
+	if first := keyOf(batch[0]); first != batch[0].UniqueKey() || keyOf(&retried) != first || keyOf(batch[1]) == first {
 		t.Errorf("key %s does not follow the first copy", first)
 	}
 	if all := keyOf(batch...); keyOf(&retried, batch[1], batch[2]) != all || keyOf(batch[:2]...) == all {

@@ -109,6 +109,17 @@ func (s *Store) Claim(ctx context.Context, claim dedupe.Claim, keys []dedupe.Dig
 	return marked, s.explain(err)
 }
 
+// MarkedAt is that of dedupe.Store.
+func (s *Store) MarkedAt(ctx context.Context, _ dedupe.Terms, keys []dedupe.Digest) ([]int64, error) {
+	values, err := s.client.MGet(ctx, s.names(keys)...).Result()
+	times := make([]int64, len(values))
+	for i, value := range values {
+		text, _ := value.(string)
+		times[i], _ = strconv.ParseInt(text, 10, 64) // A key that is missing or held gives 0.
+	}
+	return times, s.explain(err)
+}
+
 // Settle is that of dedupe.Store.
 func (s *Store) Settle(ctx context.Context, claim dedupe.Claim, accepted, released []dedupe.Digest) error {
 	names := s.names(accepted, released)

@@ -18,7 +18,17 @@ import (
 )
 
 // mysql inserts with one statement, which is head, one more tuple for each further row, and tail.
-type mysql struct{ table, head, tuple, tail string }
+type mysql struct {
+	table, head, tuple, tail string
+	businessKey              bool
+}
+
+// sameKeyOrFail starts every ON DUPLICATE KEY UPDATE, which runs for a conflict in any unique index and
+// under the column's collation. A statement has no way to raise an error, so it overflows EXP unless
+// the row in the way has exactly this key. Unlike a NULL, that fails in every sql_mode.
+const sameKeyOrFail = "unique_key = IF(EXP(IF(CAST(unique_key AS BINARY) = CAST(VALUES(unique_key) AS BINARY), 0, 1000)), unique_key, NULL)"
+
+const outOfRange = 1690
 
 func openMySQL(database *url.URL, settings config.SQLSink) (*sql.DB, dialect, error) {
 	// JDBC's URLs have the credentials among the options, which the driver would send as SET statements.
@@ -45,11 +55,12 @@ func openMySQL(database *url.URL, settings config.SQLSink) (*sql.DB, dialect, er
 	}
 
 	// INSERT IGNORE would also pass over bad data.
-	d := mysql{table: quoted(settings.Table, "`"), tuple: ", " + placeholders(), tail: " ON DUPLICATE KEY UPDATE unique_key = unique_key"}
+	d := mysql{table: quoted(settings.Table, "`"), tuple: ", " + placeholders(), businessKey: settings.Key != nil}
+	d.tail = " ON DUPLICATE KEY UPDATE " + sameKeyOrFail
 	d.head = fmt.Sprintf("INSERT INTO %s (%s) VALUES %s", d.table, columnNames(), placeholders())
 	if settings.OnConflict == config.ConflictUpdate {
 		condition := notOlderWith("VALUES($1)", "$1")
-		d.tail = " ON DUPLICATE KEY UPDATE " + list(columns[1:], func(_ int, c column) string {
+		d.tail += ", " + list(columns[1:], func(_ int, c column) string {
 			return fmt.Sprintf("%s = IF(%s, VALUES(%[1]s), %[1]s)", c.name, condition)
 		})
 	}
@@ -62,8 +73,33 @@ func (m mysql) createTable() string {
 	return createStatement(m.table, types) + " ENGINE = InnoDB DEFAULT CHARSET = utf8mb4 COLLATE = utf8mb4_bin"
 }
 
-// check looks for the unique key, without which MySQL would add a row for each redelivery.
 func (m mysql) check(ctx context.Context, db *sql.DB) error {
+	if err := m.checkIndex(ctx, db); err != nil || !m.businessKey {
+		return err
+	}
+	return m.checkKeyType(ctx, db)
+}
+
+// checkKeyType refuses a column that changes keys as it stores them, which sameKeyOrFail cannot see.
+func (m mysql) checkKeyType(ctx context.Context, db *sql.DB) error {
+	rows, err := db.QueryContext(ctx, "SELECT unique_key FROM "+m.table+" LIMIT 0")
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	types, err := rows.ColumnTypes()
+	if err = cmp.Or(err, rows.Err()); err != nil {
+		return err
+	}
+	keyType := types[0].DatabaseTypeName()
+	if !slices.ContainsFunc([]string{"VARCHAR", "BINARY", "TEXT", "BLOB"}, func(end string) bool { return strings.HasSuffix(keyType, end) }) {
+		return mergesKeys("is of type "+keyType, "VARBINARY(255)")
+	}
+	return nil
+}
+
+// checkIndex looks for the unique key, without which MySQL would add a row for each redelivery.
+func (m mysql) checkIndex(ctx context.Context, db *sql.DB) error {
 	rows, err := db.QueryContext(ctx, "SHOW INDEX FROM "+m.table+" WHERE Non_unique = 0")
 	if err != nil {
 		return err
@@ -98,6 +134,10 @@ func (m mysql) insert(ctx context.Context, db *sql.DB, rows []row) error {
 		values = r.appendValues(values)
 	}
 	_, err := db.ExecContext(ctx, m.head+strings.Repeat(m.tuple, len(rows)-1)+m.tail, values...)
+	if problem, ok := errors.AsType[*driver.MySQLError](err); ok && problem.Number == outOfRange && strings.Contains(problem.Message, "exp(") {
+		problem.Message = "a row with another unique_key is in the way: a second unique index, or the collation of unique_key, " +
+			"takes the two for equal; drop that index, or make unique_key VARBINARY(255)"
+	}
 	return err
 }
 

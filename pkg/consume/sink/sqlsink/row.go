@@ -2,22 +2,22 @@ package sqlsink
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha256"
+	"database/sql"
 	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 	"unsafe"
 
 	"github.com/mqdual/mqdual/pkg/config"
-	"github.com/mqdual/mqdual/pkg/consume/sink"
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
 // formatVersion is in every row, and changes if a column's meaning does.
-const formatVersion = 1
+const formatVersion = 2
 
 // maxKeyLength is the most bytes that any of the databases is asked to index.
 const maxKeyLength = 255
@@ -62,22 +62,45 @@ var columns = [...]column{
 
 // row is one message under its key.
 type row struct {
-	key     string
-	message *message.Message
+	key string
+	// format1Key is the key that the message had in format 1, where that was another.
+	format1Key string
+	message    *message.Message
+	original   message.Original
+	// storedMillis is when the message was first stored, before any retry or bridge.
+	storedMillis int64
+}
+
+// copyMarks are the properties of a message that has been retried, redriven or bridged.
+var copyMarks = [...]string{message.PropertyRetryTopic, message.PropertyFirstStored}
+
+func (r row) isCopy() bool {
+	return slices.ContainsFunc(copyMarks[:], func(name string) bool { return r.message.Properties.Get(name) != "" })
 }
 
 // appendValues appends a string, int64, time.Time or nil for each of the columns.
 func (r row) appendValues(values []any) []any {
 	m := r.message
-	var body, bodyBase64 any
-	if bytes.IndexByte(m.Body, 0) < 0 && utf8.Valid(m.Body) {
-		body = unsafe.String(unsafe.SliceData(m.Body), len(m.Body)) // A message never changes.
-	} else {
-		bodyBase64 = base64.StdEncoding.EncodeToString(m.Body)
-	}
+	body, bodyBase64 := bodyColumns(m)
 	return append(values,
-		r.key, storable(m.ID()), storable(m.Tag()), storable(m.Properties.Get(message.PropertyKeys)), propertiesJSON(m), body, bodyBase64,
-		int64(m.Attempt), int64(formatVersion), m.Offset, m.Cluster, m.Topic, m.Broker, int64(m.Queue), m.StoredAt())
+		r.key, storable(m.ID()), storable(m.Tag()), storable(m.Properties.Get(message.PropertyKeys)), propertiesJSON(m),
+		orNil(body), orNil(bodyBase64), int64(m.Attempt), int64(formatVersion),
+		r.original.Offset, m.Cluster, m.Topic, m.Broker, int64(r.original.Queue), time.UnixMilli(r.storedMillis).UTC())
+}
+
+func bodyColumns(m *message.Message) (body, bodyBase64 sql.NullString) {
+	if bytes.IndexByte(m.Body, 0) < 0 && utf8.Valid(m.Body) {
+		// A message never changes.
+		return sql.NullString{String: unsafe.String(unsafe.SliceData(m.Body), len(m.Body)), Valid: true}, bodyBase64
+	}
+	return body, sql.NullString{String: base64.StdEncoding.EncodeToString(m.Body), Valid: true}
+}
+
+func orNil(text sql.NullString) any {
+	if !text.Valid {
+		return nil
+	}
+	return text.String
 }
 
 // propertiesJSON cuts the properties out of the JSON line, so that both always agree.
@@ -93,35 +116,61 @@ func storable(s string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
 }
 
-func (s *Sink) keyOf(m *message.Message) string {
-	var key string
+func (s *Sink) rowOf(m *message.Message) row {
+	r := row{message: m, original: m.Original()}
+	r.storedMillis = r.original.StoredMillis
+	if bridged := m.FirstStoredAt().UnixMilli(); bridged != m.StoredMillis {
+		r.storedMillis = bridged
+	}
 	if s.settings.Key != nil {
-		key = s.settings.Key.Of(m)
+		r.key = s.settings.Key.Of(m)
 	}
-	if key == "" {
-		key = sink.UniqueKey(m)
+	byID := s.settings.Key != nil && s.settings.Key.String() == "id"
+	switch {
+	case byID && r.original.ID != "":
+		r.key = r.original.ID
+	case byID && r.key == m.OriginID(): // The producer gave it no id.
+		r.key, r.format1Key = m.UniqueKey(), indexable(r.key)
+	case r.key == "":
+		r.key, r.format1Key = m.UniqueKey(), indexable(m.Cluster+":"+m.OriginID())
 	}
+	r.key = indexable(r.key)
+	return r
+}
+
+func indexable(key string) string {
 	if len(key) > maxKeyLength || storable(key) != key {
 		return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key)))
 	}
 	return key
 }
 
-// rowsOf keeps one row per key, as PostgreSQL refuses to update one twice in a statement. They
-// are sorted, so that concurrent statements take their locks in the same order.
-func (s *Sink) rowsOf(batch []*message.Message) []row {
-	rows := make([]row, len(batch))
-	for i, m := range batch {
-		rows[i] = row{s.keyOf(m), m}
+// onePerKey keeps the row that counts for each key, as PostgreSQL refuses to update one twice in a
+// statement. They are sorted, so that concurrent statements take their locks in the same order.
+func (s *Sink) onePerKey(rows []row) []row {
+	rows = slices.Clone(rows)
+	slices.SortStableFunc(rows, func(a, b row) int { return strings.Compare(a.key, b.key) })
+	kept := rows[:1]
+	for _, r := range rows[1:] {
+		last := &kept[len(kept)-1]
+		if r.key != last.key {
+			kept = append(kept, r)
+		} else if s.settings.OnConflict == config.ConflictUpdate && r.notOlderThan(*last) {
+			*last = r
+		}
 	}
-	slices.SortFunc(rows, func(a, b row) int {
-		if a.key != b.key {
-			return strings.Compare(a.key, b.key)
-		}
-		if s.settings.OnConflict == config.ConflictUpdate {
-			a, b = b, a
-		}
-		return cmp.Compare(a.message.Offset, b.message.Offset)
-	})
-	return slices.CompactFunc(rows, func(a, b row) bool { return a.key == b.key })
+	return kept
+}
+
+// notOlderThan is the condition notOlder, for two rows of one batch.
+func (r row) notOlderThan(old row) bool {
+	sameQueue := r.message.Cluster == old.message.Cluster && r.message.Topic == old.message.Topic &&
+		r.message.Broker == old.message.Broker && r.original.Queue == old.original.Queue
+	switch {
+	case r.storedMillis > old.storedMillis:
+		return true
+	case sameQueue:
+		return r.original.Offset >= old.original.Offset && (r.storedMillis == old.storedMillis || !r.isCopy())
+	}
+	return r.storedMillis == old.storedMillis && !r.isCopy()
 }

@@ -52,6 +52,7 @@ const (
 type Sink struct {
 	db       *sql.DB
 	dialect  dialect
+	syntax   syntax
 	settings config.SQLSink
 	// name says where the table is, without secrets.
 	name    string
@@ -67,6 +68,7 @@ func New(settings config.SQLSink) (*Sink, error) {
 	settings.Timeout = cmp.Or(settings.Timeout, config.DefaultSinkTimeout)
 	resource, _ := (&config.Sink{SQL: &settings}).Resource()
 	s := &Sink{settings: settings, name: fmt.Sprintf("table %s of %s", settings.Table, resource.Name)}
+	s.syntax = newSyntax(database.Scheme, settings.Table)
 	switch database.Scheme {
 	case config.SQLite:
 		s.db, s.dialect, err = openSQLite(resource.Name, settings)
@@ -87,7 +89,11 @@ func New(settings config.SQLSink) (*Sink, error) {
 func (s *Sink) Deliver(ctx context.Context, batch []*message.Message) error {
 	for len(batch) > 0 {
 		size := transactionSize(batch)
-		if err := s.store(ctx, s.rowsOf(batch[:size])); err != nil {
+		rows := make([]row, size)
+		for i := range rows {
+			rows[i] = s.rowOf(batch[i])
+		}
+		if err := s.store(ctx, rows); err != nil {
 			return err
 		}
 		batch = batch[size:]
@@ -139,7 +145,10 @@ func (s *Sink) insert(ctx context.Context, rows []row) error {
 		}
 		s.checked.Store(true)
 	}
-	return s.dialect.insert(ctx, s.db, rows)
+	if err := s.continueFormat1(ctx, rows); err != nil {
+		return err
+	}
+	return s.dialect.insert(ctx, s.db, s.onePerKey(rows))
 }
 
 // Close closes the connections. All that was accepted is committed, so it is no failure if one of
@@ -147,6 +156,12 @@ func (s *Sink) insert(ctx context.Context, rows []row) error {
 func (s *Sink) Close() error {
 	_ = s.db.Close()
 	return nil
+}
+
+// mergesKeys is the fault of a table whose unique_key takes some distinct business keys for equal.
+func mergesKeys(reason, wanted string) error {
+	return fmt.Errorf("its unique_key %s, so distinct keys could count as one and their messages be dropped; make it %s, or name a new table",
+		reason, wanted)
 }
 
 // quoted is a table's name in SQL. Validation has made sure that it holds no quote.

@@ -53,6 +53,10 @@ func TestEachDatabase(t *testing.T) {
 			run("an update never goes back", updateNeverGoesBack)
 			run("bad rows are rejected, and a bad table is an outage", badRowOrBadTable)
 			run("a table of format 1 is continued", format1IsContinued)
+			run("rows of format 1 absorb their own message alone", format1AbsorbsOnlyItsOwn)
+			run("rows of format 1 take newer copies", format1TakesNewerCopies)
+			run("a copy never undoes a newer message", copyNeverUndoesANewerMessage)
+			run("no table swallows a row", noTableSwallowsARow)
 			if d.server != nil {
 				run("a server that is away is an outage", serverAway)
 			}
@@ -151,8 +155,7 @@ func redeliveryLeavesOneRow(d database) {
 	}
 	d.must(workers.Wait())
 	d.deliver(s, batch...)
-	retried := at(5000, "", "retried")
-	retried.Properties = retried.Properties.With(message.PropertyOriginID, batch[0].OffsetID())
+	retried := retryOf(batch[0], 5000)
 	elsewhere := at(0, "", "other cluster")
 	elsewhere.Cluster, elsewhere.Offset = "logistics", 6000
 	d.deliver(s, retried, batch[1], batch[1], elsewhere)
@@ -248,7 +251,7 @@ func format1IsContinued(d database) {
 	sample, err := os.ReadFile("testdata/v1-" + d.kind + ".sql")
 	d.must(err)
 	d.execute(s, string(sample))
-	d.deliver(s, at(0, "", "again"), at(1, "", "new"))
+	d.deliver(s, at(0, "", "stored by format 1"), at(1, "", "new"))
 	d.want(s, "body", "stored by format 1", "new")
 	d.want(s, "(SELECT COUNT(DISTINCT stored_at) FROM messages)", "1", "1") // Times keep their form and zone.
 }

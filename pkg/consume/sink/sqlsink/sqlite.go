@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -18,7 +19,12 @@ import (
 )
 
 // sqlite runs one prepared statement for each row of a transaction.
-type sqlite struct{ path, create, statement string }
+type sqlite struct {
+	path, create, statement string
+	settings                config.SQLSink
+}
+
+const sqliteTime = "2006-01-02T15:04:05.000Z"
 
 func openSQLite(path string, settings config.SQLSink) (*sql.DB, dialect, error) {
 	options := url.Values{"_txlock": {"immediate"}, "_pragma": {
@@ -31,13 +37,47 @@ func openSQLite(path string, settings config.SQLSink) (*sql.DB, dialect, error) 
 	}
 	db.SetMaxOpenConns(1) // SQLite has one writer, and a second would poll for its turn.
 	types := map[kind]string{key: "TEXT", name: "TEXT", text: "TEXT", number: "INTEGER", instant: "TEXT"}
-	return db, sqlite{path, createStatement(quoted(settings.Table, `"`), types), upsert(settings, "VALUES "+placeholders())}, nil
+	create := createStatement(quoted(settings.Table, `"`), types)
+	return db, sqlite{path, create, upsert(settings, "VALUES "+placeholders()), settings}, nil
 }
 
 func (s sqlite) createTable() string { return s.create }
 
-func (s sqlite) check(context.Context, *sql.DB) error {
-	return os.MkdirAll(filepath.Dir(s.path), 0o750)
+var (
+	silentConstraint = regexp.MustCompile(`(?i)\bON\s+CONFLICT\s+(IGNORE|REPLACE)\b`)
+	// keepsText matches the column types under which SQLite does not turn "01" into 1.
+	keepsText = regexp.MustCompile(`(?i)^(ANY)?$|CHAR|CLOB|TEXT|BLOB`)
+)
+
+// check looks for what would make SQLite drop a row without an error.
+func (s sqlite) check(ctx context.Context, db *sql.DB) error {
+	if err := os.MkdirAll(filepath.Dir(s.path), 0o750); err != nil {
+		return err
+	}
+	const query = `SELECT sql,
+		COALESCE((SELECT type FROM pragma_table_info(t.name) WHERE name = 'unique_key' COLLATE NOCASE), ''),
+		COALESCE((SELECT c.coll FROM pragma_index_list(t.name) i, pragma_index_xinfo(i.name) c
+			WHERE i."unique" AND c.key AND c.name = 'unique_key' COLLATE NOCASE AND c.coll <> 'BINARY' COLLATE NOCASE), '')
+		FROM sqlite_master t WHERE type = 'table' AND name = ? COLLATE NOCASE`
+	var definition, keyType, collation string
+	table := s.settings.Table[strings.Index(s.settings.Table, ".")+1:]
+	err := db.QueryRowContext(ctx, query, table).Scan(&definition, &keyType, &collation)
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return nil
+	case err != nil:
+		return err
+	case silentConstraint.MatchString(definition):
+		return fmt.Errorf("a constraint with %s would drop rows without an error; remove that clause, or name a new table",
+			silentConstraint.FindString(definition))
+	case s.settings.Key == nil:
+		return nil
+	case collation != "":
+		return mergesKeys("has the collation "+collation, "TEXT COLLATE BINARY")
+	case !keepsText.MatchString(keyType):
+		return mergesKeys("is of type "+keyType, "TEXT")
+	}
+	return nil
 }
 
 func (s sqlite) insert(ctx context.Context, db *sql.DB, rows []row) error {
@@ -58,7 +98,7 @@ func (s sqlite) insert(ctx context.Context, db *sql.DB, rows []row) error {
 		values = r.appendValues(values[:0])
 		for i, value := range values {
 			if instant, ok := value.(time.Time); ok {
-				values[i] = instant.Format("2006-01-02T15:04:05.000Z")
+				values[i] = instant.Format(sqliteTime)
 			}
 		}
 		if _, err := statement.ExecContext(ctx, values...); err != nil {

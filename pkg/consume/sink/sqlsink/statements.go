@@ -3,16 +3,56 @@ package sqlsink
 import (
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/mqdual/mqdual/pkg/config"
 )
 
-// notOlder is the condition for an update, so that a redelivery or a batch that was overtaken
-// cannot put an old message in place of a newer one. Within a queue it trusts offsets over clocks.
-const notOlder = `new.stored_at > old.stored_at OR CASE ` +
+// notOlder is the condition for an update, so that an old message cannot take the place of a newer
+// one. Within a queue it trusts offsets over clocks. A copy can come at any time and offset, so it must
+// be later by its first store time, or equal in that and further on in the same queue.
+var notOlder = `new.stored_at > old.stored_at OR CASE ` +
 	`WHEN new.cluster = old.cluster AND new.topic = old.topic AND new.broker = old.broker AND new.queue = old.queue ` +
-	`THEN new.queue_offset >= old.queue_offset ELSE new.stored_at >= old.stored_at END`
+	`THEN new.queue_offset >= old.queue_offset AND (new.stored_at = old.stored_at OR ` + notACopy + `) ` +
+	`ELSE new.stored_at = old.stored_at AND ` + notACopy + ` END`
+
+var notACopy = fmt.Sprintf(`new.properties NOT LIKE '%%"%s":%%' AND new.properties NOT LIKE '%%"%s":%%'`, copyMarks[0], copyMarks[1])
+
+// syntax is how the dialects differ in the statements that they share.
+type syntax struct {
+	// table is quoted.
+	table  string
+	scheme string
+}
+
+func newSyntax(scheme, table string) syntax {
+	if scheme == config.MySQL {
+		return syntax{quoted(table, "`"), scheme}
+	}
+	return syntax{quoted(table, `"`), scheme}
+}
+
+// bind numbers a statement's question marks where the database wants that.
+func (s syntax) bind(statement string) string {
+	if s.scheme != config.Postgres {
+		return statement
+	}
+	parts := strings.Split(statement, "?")
+	for i := 1; i < len(parts); i++ {
+		parts[i] = "$" + strconv.Itoa(i) + parts[i]
+	}
+	return strings.Join(parts, "")
+}
+
+// instant is a time as the driver takes it.
+func (s syntax) instant(t time.Time) any {
+	if s.scheme == config.SQLite {
+		return t.Format(sqliteTime)
+	}
+	return t
+}
 
 // notOlderWith spells notOlder with a dialect's names for a new and an old value, given as
 // patterns in which $1 is the column.
