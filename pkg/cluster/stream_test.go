@@ -245,3 +245,32 @@ func TestAStreamStopsAtItsShareOfTheBuffer(t *testing.T) {
 		t.Fatalf("after the release: %+v, %v", batch.Next, err)
 	}
 }
+
+func TestRepliesOfAnySizeArriveOnceThroughASmallBuffer(t *testing.T) {
+	t.Parallel()
+	simulated, c := simtest.Start(t, sim.Options{})
+	for seed := range uint64(8) {
+		random := rand.New(rand.NewPCG(seed, 2))
+		const queues, count = 8, 60
+		topic := c.Topic(t, queues)
+		for i := range queues * count {
+			size := []int{10, 10, 10, 10, 10, 10, 20 << 10, 600 << 10}[random.IntN(8)]
+			simulated.Brokers[0].Store(message.Message{Topic: topic, Queue: i % queues, Body: make([]byte, size)}, 0)
+		}
+		reader, spans := wholeTopic(t, c, topic)
+		buffer := cluster.NewBuffer(cluster.Load{Messages: 1000, Bytes: 1 << (10 + random.IntN(12))})
+		next := make([]int64, queues)
+		_, err := reader.Scan(t.Context(), spans, cluster.ScanOptions{Buffer: buffer}, func(s cluster.Stretch) error {
+			for _, m := range s.Messages {
+				if m.Offset != next[s.Span] {
+					return fmt.Errorf("got offset %d, want %d", m.Offset, next[s.Span])
+				}
+				next[s.Span]++
+			}
+			return nil
+		})
+		if err != nil || slices.Min(next) != count || buffer.Held() != (cluster.Load{}) {
+			t.Errorf("seed %d: read up to %v, with %+v still held: %v", seed, next, buffer.Held(), err)
+		}
+	}
+}

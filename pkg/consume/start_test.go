@@ -1,0 +1,125 @@
+package consume_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/consume"
+)
+
+// TestBrokersDieAndLoseMessages uses one private cluster, in which only broker-a has a slave, and only
+// the second name server knows broker-b.
+func TestBrokersDieAndLoseMessages(t *testing.T) {
+	t.Parallel()
+	c := testbed.Start(t, testbed.Options{NameServers: 2, Brokers: 2, Slave: true, RegistersWith: map[string][]int{"broker-b": {1}}})
+	a, b, slave := c.Brokers[0], c.Brokers[1], c.Brokers[2]
+	t.Run("a name server is silent at the start", func(t *testing.T) { testSilentNameServer(t, c, c.NameServers[1]) })
+	t.Run("a crash loses a queue's tail", func(t *testing.T) { testLostTail(t, c, b) })
+	t.Run("a new group starts while a master is down", func(t *testing.T) { testStartBesideASlave(t, c, a, slave) })
+	t.Run("a group's only offsets are on a missing broker", func(t *testing.T) { testOffsetsOnAMissingBroker(t, c, b) })
+	t.Run("a broker is emptied", func(t *testing.T) { testEmptiedBroker(t, c, b) })
+}
+
+func testSilentNameServer(t *testing.T, c *testbed.Cluster, silent *testbed.Server) {
+	topic, in := c.Topic(t, 1), &inbox{}
+	c.SendTo(t, testbed.Queue(topic, 0), series("old", 10)...)
+	consumer := consumerOf(c, topic, in)
+	consumer.From, consumer.Cluster.State, consumer.Cluster.Timeout = config.Start{}, t.TempDir(), 5*time.Second
+	silent.Freeze(t)
+	r := start(t, consume.Options{}, consumer)
+	r.awaitLog(t, "queues assigned")
+	silent.Thaw(t)
+
+	sent := series("new", 10)
+	c.Send(t, topic, sent...)
+	in.awaitAll(t, sent)
+	equal(t, "old messages", len(in.of("old")), 0)
+}
+
+func testOffsetsOnAMissingBroker(t *testing.T, c *testbed.Cluster, dying *testbed.Server) {
+	topic, in := testbed.Unique("T"), &inbox{}
+	c.CreateTopic(t, topic, 2, dying.Name)
+	consumer := consumerOf(c, topic, in)
+	consumer.From, consumer.Cluster.State = config.Start{}, t.TempDir()
+	drain(t, consumer)
+
+	dying.Stop(t)
+	testbed.Eventually(t, "the broker to be dropped", func() bool { return c.Masters(t)[dying.Name] == "" })
+	c.CreateTopic(t, topic, 2)
+	sent := series("new", 1000)
+	c.Send(t, topic, sent...)
+	r := start(t, consume.Options{}, consumer)
+	in.awaitAll(t, sent)
+	testbed.Eventually(t, "the status to name the broker", func() bool {
+		missing, named := errors.AsType[*cluster.MissingBroker](r.Status()[0].Problem)
+		return named && missing.Name == dying.Name
+	})
+
+	dying.Restart(t)
+	r.awaitQueues(t, 4)
+}
+
+func testStartBesideASlave(t *testing.T, c *testbed.Cluster, master, slave *testbed.Server) {
+	topic, in := c.Topic(t, 1), &inbox{}
+	onA, onB := testbed.Queue(topic, 0), wire.Queue{Topic: topic, BrokerName: "broker-b"}
+	c.Send(t, topic, series("old", 20)...)
+	testbed.Eventually(t, "the slave's copy", func() bool {
+		fields := wire.Fields{wire.Text("topic", topic), wire.Text("queueId", "0")}
+		return c.Call(t, slave.Address, wire.Frame{Code: wire.TopicStats, Fields: fields}).Code == wire.OK &&
+			c.Call(t, slave.Address, wire.Frame{Code: wire.MaxOffset, Fields: fields}).Fields.Get("offset") == "10"
+	})
+	master.Stop(t)
+	testbed.Eventually(t, "the master to be dropped", func() bool { return c.Masters(t)[master.Name] == "" })
+
+	consumer := consumerOf(c, topic, in)
+	consumer.From = config.Start{}
+	first := start(t, consume.Options{}, consumer)
+	first.awaitLog(t, "queues assigned")
+	during, between, after := series("during", 5), series("between", 5), series("after", 5)
+	c.SendTo(t, onB, during...)
+	in.awaitAll(t, during)
+	first.mustStop(t)
+
+	c.SendTo(t, onB, between...)
+	master.Restart(t)
+	testbed.Eventually(t, "the master", func() bool { return c.Masters(t)[master.Name] != "" })
+	c.SendTo(t, onA, after...)
+	drain(t, consumer)
+	equalLists(t, "bodies", in.bodies(), bodiesOf(slices.Concat(during, between, after)))
+}
+
+func testStartSurvivesAFailover(t *testing.T, c *testbed.Cluster) {
+	topic, in := c.Topic(t, 2), &inbox{}
+	c.Send(t, topic, series("old", 20)...)
+	// Replicas copy their master every ten seconds. Just after a copy, the next is too late to help.
+	for _, replica := range c.Brokers {
+		testbed.Eventually(t, "a replica's copy of the topic", func() bool {
+			return c.Call(t, replica.Address, wire.Frame{Code: wire.TopicStats, Fields: wire.Fields{wire.Text("topic", topic)}}).Code == wire.OK
+		})
+	}
+	consumer := consumerOf(c, topic, in)
+	consumer.From = config.Start{}
+	r := start(t, consume.Options{}, consumer)
+	r.awaitLog(t, "queues assigned")
+	r.mustStop(t)
+
+	c.FailOver(t)
+	testbed.Eventually(t, "the route", func() bool { return len(c.Queues(t, topic)) == 2 })
+	sent := series("new", 20)
+	c.Send(t, topic, sent...)
+	r = start(t, consume.Options{}, consumer)
+	awaitCommitted(t, c, consumer.Group, topic, 40)
+	r.mustStop(t)
+	equalLists(t, "bodies", in.bodies(), bodiesOf(sent))
+}
+
+func TestANewGroupsStartSurvivesAFailover(t *testing.T) {
+	t.Parallel()
+	testStartSurvivesAFailover(t, testbed.Start(t, testbed.Options{Election: testbed.DLedger}))
+}
