@@ -36,7 +36,7 @@ func (a *app) reconcileCommand() *cobra.Command {
 		Short: "Compare two topics message by message",
 		Long: `Compare two topics over a range of time, by default the last hour, and name each message that
 is missing on a side, duplicated, or different in body. A bridged copy counts at its original's
-time, however late it arrived. It only reads.
+time, however late it arrived. It only reads, and does not compare order.
 
 Exit 1 means a difference, and exit 3 that part of the range has expired or could not be read.`,
 		Example: `  mqdual reconcile old/ORDERS new/ORDERS

@@ -95,7 +95,7 @@ func TestReconcileNamesEveryKindOfDifference(t *testing.T) {
 	p.v4.Send(t, p.topic, common...)
 	slices.Reverse(common)
 	p.v5.Send(t, p.topic, common...)
-	p.reconcile().ends(t, 0, "Reading 504 messages on v4/", "The topics are equal", "repeated equally often")
+	p.reconcile().ends(t, 0, "Reading 504 messages on v4/", "The topics are equal", "order was not compared", "repeated equally often")
 
 	p.v4.Send(t, p.topic, identified("lost", "again", "changed=a", "batch=3", "\x1b[2J\u009b")...)
 	p.v5.Send(t, p.topic, identified("stray", "again", "again", "changed=b")...)
@@ -320,7 +320,7 @@ func TestReconcileFollowJudgesNothingDuringAnOutage(t *testing.T) {
 	r := p.reconcile("--follow", "-o", "json")
 	r.await(t, "Reading")
 	target.SetDown(true)
-	r.await(t, "its master is down")
+	r.await(t, "mqdual broker forget broker-b")
 	p.storeAt(target, "meanwhile", time.Now())
 	p.storeAt(source, "meanwhile", time.Now())
 	p.storeAt(source, "lost", time.Now())

@@ -81,7 +81,7 @@ func (p Place) TrailFrom(m *message.Message) (trail string, places int) {
 	}
 	text = append(text, p.own...)
 	// A retry's position is in the retry topic, not in this place.
-	if m.Broker != "" && m.Properties.Get(message.PropertyRetryTopic) == "" {
+	if m.Broker != "" && !m.Requeued {
 		text = append(append(text, positionPrefix...), url.QueryEscape(m.Broker)...)
 		for _, number := range [...]int64{int64(m.Queue), m.Offset, m.StoredMillis} {
 			text = strconv.AppendInt(append(text, '/'), number, 36)

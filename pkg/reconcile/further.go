@@ -90,7 +90,7 @@ func (s *side) askIndex(ctx context.Context, spans []cluster.Span) bool {
 	return true
 }
 
-// wantedNames are the keys of what the side lacks. ok is false if one has none, or a cut one.
+// wantedNames are the keys of what the side lacks. ok is false if one has none, a cut one or an offset id.
 func (s *side) wantedNames() (names []string, ok bool) {
 	c := s.comparison
 	c.mu.Lock()
@@ -99,7 +99,7 @@ func (s *side) wantedNames() (names []string, ok bool) {
 	for number := range c.ledger.length {
 		if e := c.ledger.at(number); e.surplus(1-s.index) > 0 {
 			name := c.ledger.originOf(e).name
-			if e.key == 0 || len(name) == longestName {
+			if e.key == 0 || len(name) == longestName || c.isOffsetID(name) {
 				return nil, false
 			}
 			distinct[name] = true

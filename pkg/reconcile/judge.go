@@ -16,7 +16,7 @@ const (
 	Duplicated Kind = "duplicated"
 	// Different is a key whose body is not the same on both sides.
 	Different Kind = "different"
-	// Unknown is a message whose counterpart may be in what has expired or could not be read.
+	// Unknown is a message whose counterpart may be in what has expired, was compacted or could not be read.
 	Unknown Kind = "unknown"
 	// Settled, when following, is a reported difference that is none any more.
 	Settled Kind = "settled"
@@ -115,7 +115,7 @@ func (c *Comparison) classify(f finding) (kind Kind, side int) {
 	}
 	lacking := 1 - side
 	millis := c.ledger.millisOf(e)
-	doubtful := func(side int) bool { return millis <= c.sides[side].doubtUntil }
+	doubtful := func(side int) bool { return millis <= c.sides[side].doubtUntil || c.sides[side].hasGaps }
 	switch {
 	case f.partner != f.entry && (!doubtful(lacking) || !doubtful(side) && !c.ledger.at(f.partner).balanced()):
 		return Different, side

@@ -77,6 +77,8 @@ type Comparison struct {
 	started       time.Time
 	seed          maphash.Seed
 	read, planned atomic.Int64
+	// offsetIDs are the prefixes of offset ids, where messages are paired by id.
+	offsetIDs []string
 
 	// mu guards the rest, and the sides' counts, while the sides are read.
 	mu     sync.Mutex
@@ -116,6 +118,9 @@ func Plan(ctx context.Context, first, second Topic, options Options) (*Compariso
 		return slices.ContainsFunc(c.sides[1].spans, func(b cluster.Span) bool { return a.Broker.Master == b.Broker.Master })
 	}) {
 		return nil, config.Errorf("%s and %s are the same topic on the same broker; check the clusters' name servers", first, second)
+	}
+	if options.Key.String() == "id" {
+		c.offsetIDs = c.offsetIDPrefixes()
 	}
 	sizes := c.Sizes()
 	c.ledger = newLedger(max(sizes[0], sizes[1]))

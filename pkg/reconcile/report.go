@@ -19,10 +19,12 @@ type Report struct {
 	// Equal is nil where no difference was found, but one cannot be ruled out.
 	Equal *bool `json:"equal"`
 	// From is nil for a comparison from the first message.
-	From  *time.Time    `json:"from"`
-	To    time.Time     `json:"to"`
-	Key   string        `json:"key"`
-	Sides [2]SideReport `json:"sides"`
+	From *time.Time `json:"from"`
+	To   time.Time  `json:"to"`
+	Key  string     `json:"key"`
+	// OrderCompared is always false: Equal is about which messages the sides hold.
+	OrderCompared bool          `json:"order_compared"`
+	Sides         [2]SideReport `json:"sides"`
 	// Different and Unknown count the differences of those kinds.
 	Different int64    `json:"different"`
 	Unknown   int64    `json:"unknown"`
@@ -192,6 +194,10 @@ func (c *Comparison) notes(missing [2]int64, different int64) (notes []string) {
 	for i, s := range c.sides {
 		if s.keyless > 0 {
 			notes = append(notes, fmt.Sprintf("%s has %s without the key %s, compared by body and named by id", s, words.Count(s.keyless, "message"), c.options.Key))
+		}
+		if s.hasGaps {
+			notes = append(notes, fmt.Sprintf("%s is compacted: it drops messages without a key, and all but the latest of each key, "+
+				"so what it lacks cannot be judged", s))
 		}
 		if s.fromEarlier > 0 {
 			notes = append(notes, fmt.Sprintf("%s stored %s in the range for originals from before it; an earlier --from compares those too",

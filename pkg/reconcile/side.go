@@ -36,6 +36,10 @@ type side struct {
 	// doubtUntil is the time up to which a message that the side seems to lack may be in what
 	// could not be read.
 	doubtUntil int64
+	// compacting says, by broker, whether the topic is compacted there. hasGaps is set once messages
+	// were seen to be gone for that reason.
+	compacting map[string]bool
+	hasGaps    bool
 
 	counts
 }
@@ -55,7 +59,7 @@ type counts struct {
 func (c *Comparison) newSide(index int, topic Topic) *side {
 	s := &side{
 		Topic: topic, index: index, label: topic.String(), comparison: c, cursor: topic.Reader.Cursor(topic.Name, c.windowStart()),
-		numbers: map[cluster.Queue]int{}, doubtUntil: math.MinInt64,
+		numbers: map[cluster.Queue]int{}, doubtUntil: math.MinInt64, compacting: map[string]bool{},
 	}
 	room := cluster.Load{Messages: 1 << 14, Bytes: 8 << 20}
 	if perSecond := c.options.Rate; perSecond > 0 {
@@ -106,7 +110,7 @@ const (
 func (s *side) read(ctx context.Context, spans []cluster.Span, reach reach) {
 	c := s.comparison
 	c.planned.Add(cluster.CountOffsets(spans))
-	next := make([]int64, len(spans))
+	next, gaps := make([]int64, len(spans)), make([]int64, len(spans))
 	for i, span := range spans {
 		next[i] = span.From
 	}
@@ -120,11 +124,14 @@ func (s *side) read(ctx context.Context, spans []cluster.Span, reach reach) {
 		}
 		lacking := s.record(spans[stretch.Span].Queue, stretch.Messages, reach)
 		c.read.Add(stretch.Next - next[stretch.Span])
-		if next[stretch.Span] = stretch.Next; reach == untilNoneLacks && !lacking {
+		gaps[stretch.Span] += stretch.Next - next[stretch.Span] - int64(len(stretch.Messages))
+		next[stretch.Span] = stretch.Next
+		if reach == untilNoneLacks && !lacking {
 			return cluster.ErrEndSpan
 		}
 		return nil
 	})
+	s.excuseGaps(ctx, results, gaps)
 	for _, result := range results {
 		s.cursor.Move(result.Queue, result.Next)
 		c.planned.Add(result.Next - result.Until)
@@ -188,7 +195,7 @@ func (c *Comparison) sight(sightings []sighting, messages []message.Message) ([]
 		}
 		s := sighting{origin: origin{millis: first, offset: m.Offset, name: c.options.Key.Of(m)}, inRange: from <= first && first < to}
 		if s.body = maphash.Bytes(c.seed, m.Body); s.name != "" {
-			s.key = max(maphash.String(c.seed, s.name), 1)
+			s.key = c.hashKey(s.name, first)
 		} else {
 			s.name = m.ID()
 		}

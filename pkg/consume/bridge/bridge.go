@@ -186,11 +186,10 @@ func (s *Sink) pack(ctx context.Context, batch []*message.Message, outcomes cons
 	return parcels, nil
 }
 
-// firstStored is the time to record. A retried or redriven copy is younger than its original, of
-// which only the producer's time is left.
+// firstStored is the time to record. A retried or redriven copy is younger than its original.
 func firstStored(m *message.Message) int64 {
-	if m.Properties.Get(message.PropertyRetryTopic) != "" && m.BornMillis > 0 {
-		return min(m.FirstStoredAt().UnixMilli(), m.BornMillis)
+	if m.Requeued {
+		return min(m.FirstStoredAt().UnixMilli(), m.Original().StoredMillis)
 	}
 	return m.FirstStoredAt().UnixMilli()
 }

@@ -62,7 +62,7 @@ func FuzzTrail(f *testing.F) {
 		}
 		m.Broker, m.Queue, m.Offset, m.StoredMillis = "b"+broker, int(queue), int64(offset), 1798884000050
 		trail, _ := place.TrailFrom(m)
-		if at, known := place.PositionOf(withTrail(trail)); known != (m.Properties.Get(message.PropertyRetryTopic) == "") || known && at != cluster.PositionIn(m) {
+		if at, known := place.PositionOf(withTrail(trail)); !known || at != cluster.PositionIn(m) {
 			t.Fatalf("%q gave %+v", trail, at)
 		}
 	})
