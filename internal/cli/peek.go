@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -291,13 +292,16 @@ func (r *peekRun) conclude(ctx context.Context, readers []*cluster.Reader, resul
 	}
 	var verdict error
 	for i, result := range results {
-		switch name := readers[i].Config().Name; {
+		switch name, brokers := readers[i].Config().Name, strings.Join(result.Brokers, ", "); {
 		case result.Incomplete:
 			verdict = exitIncomplete
+			r.tell("note:", name, "this is not all of "+r.Topic+"; it covers "+cmp.Or(brokers, "no broker"))
 		case result.NoTopic:
 			r.tell("note:", name, "it has no topic "+r.Topic)
 		case result.Shown == 0 && !r.Follow:
-			r.tell("note:", name, "no such message in "+r.Topic)
+			r.tell("note:", name, "no such message in "+r.Topic+" on "+cmp.Or(brokers, "the chosen queues"))
+		case brokers != "":
+			r.tell("note:", name, "read from "+brokers)
 		}
 	}
 	return verdict

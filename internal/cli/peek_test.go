@@ -276,7 +276,7 @@ func TestPeekFollowsThroughAnOutage(t *testing.T) {
 	r := startPeek(t, c, topic, "--follow")
 	testbed.Eventually(t, "a second look", func() bool { return broker.Requests(wire.TopicStats) > 1 })
 	broker.SetDown(true)
-	r.await(t, "its master is down")
+	r.await(t, "broker broker-b (")
 	broker.Store(message.Message{Topic: topic, Body: []byte("meanwhile")}, 0)
 	broker.SetDown(false)
 	r.await(t, "can be read again")

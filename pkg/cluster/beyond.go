@@ -1,6 +1,12 @@
 package cluster
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/mqdual/mqdual/internal/words"
+)
 
 // No request lists the queues that a shrunk topic has left behind, so they are asked for by id. The
 // search ends after this many ids in a row that have never held a message.
@@ -36,4 +42,47 @@ func (r *Reader) endsBeyond(ctx context.Context, broker Broker, topic string, fr
 		}
 	}
 	return found, nil
+}
+
+// checkBeyond fails if the topic has messages in queues that cannot be pulled, as after a shrink.
+func (r *Reader) checkBeyond(ctx context.Context, topic string, part RoutePart) error {
+	ends, err := r.endsBeyond(ctx, part.Broker, topic, part.ReadQueues, max(part.ReadQueues, part.WriteQueues)+longEmptyRun)
+	if err != nil {
+		return err
+	}
+	var count int64
+	queuesNeeded := 0
+	for queue, end := range ends {
+		// An account that may not ask for the start is told of expired messages too.
+		if held, err := r.Range(ctx, part.Broker, queue); err == nil {
+			end = held.Max - held.Min
+		}
+		if end > 0 {
+			count, queuesNeeded = count+end, max(queuesNeeded, queue.QueueId+1)
+		}
+	}
+	if count == 0 {
+		return nil
+	}
+	return r.unreadable(topic, part, fmt.Errorf("only %d of its %d queues can be read, and the others hold %s; raise readQueueNums to %[2]d",
+		part.ReadQueues, queuesNeeded, words.Count(count, "message")))
+}
+
+// beyondChecks spares a reader that looks again and again the search of a topic that has not changed.
+type beyondChecks struct {
+	// passed holds the TopicConfig with which each broker last passed.
+	passed sync.Map
+}
+
+func (c *beyondChecks) check(ctx context.Context, r *Reader, topic string, part RoutePart) error {
+	last, _ := c.passed.Load(part.Broker.Name)
+	if last == part.TopicConfig && part.WriteQueues <= part.ReadQueues {
+		return nil
+	}
+	c.passed.Delete(part.Broker.Name)
+	err := r.checkBeyond(ctx, topic, part)
+	if err == nil {
+		c.passed.Store(part.Broker.Name, part.TopicConfig)
+	}
+	return err
 }

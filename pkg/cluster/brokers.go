@@ -103,6 +103,9 @@ func (v View) Notes() (notes []string) {
 	return notes
 }
 
+// Notes are those of the view that the latest call to the name servers went by.
+func (r *Reader) Notes() []string { return cmp.Or(r.nameServers.latest.Load(), &View{}).Notes() }
+
 // View asks all name servers for the brokers. With an *Incomplete, Brokers may not be all of the
 // cluster's. With ErrMixed, only Answers and Silent are set.
 func (r *Reader) View(ctx context.Context) (View, error) {

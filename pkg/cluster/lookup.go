@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,8 +16,11 @@ import (
 )
 
 const (
-	// indexPage is the most entries that a broker's index returns at once: the newest ones.
-	indexPage = 64
+	// A broker's index returns its newest entries, each a whole message, and at most maxIndexPage.
+	// The first page is short, and tells how many messages of that size fit in indexPageBytes.
+	firstIndexPage = 4
+	maxIndexPage   = 64
+	indexPageBytes = 4 << 20
 	// indexTick is the precision of the times in the index, which rounds them down.
 	indexTick = time.Second
 )
@@ -35,10 +40,14 @@ type Search struct {
 	Since time.Time
 	// Enough, if above 0, ends the search once at least that many of the newest are found.
 	Enough int
+	// Visit, if set, gets each message in place of Found.Messages, in no order and one at a time.
+	// The message points into a reply.
+	Visit func(*message.Message)
 }
 
 // Found is what a search gave.
 type Found struct {
+	Count int
 	// Messages are in the order of storing, and share no memory with a reply.
 	Messages []*message.Message
 	// BatchIDsHidden is set on releases that index a Java 5.x batch only under the batch's own id.
@@ -50,125 +59,179 @@ func (r *Reader) Lookup(ctx context.Context, search Search) (Found, error) {
 	if CountOffsets(search.Spans) == 0 {
 		return Found{}, nil
 	}
-	l := lookup{Search: search, reader: r, seen: map[int64]bool{}}
+	l := r.newLookup(search)
 	err := l.run(ctx)
-	slices.SortFunc(l.Messages, func(a, b *message.Message) int { return cmp.Compare(a.CommitLogOffset, b.CommitLogOffset) })
+	slices.SortFunc(l.Messages, CompareStoring)
 	return l.Found, err
+}
+
+// CompareStoring orders messages by time, and those of one broker as it stored them.
+func CompareStoring(a, b *message.Message) int {
+	switch {
+	case a.StoredMillis != b.StoredMillis:
+		return cmp.Compare(a.StoredMillis, b.StoredMillis)
+	case a.Broker == b.Broker && a.Queue == b.Queue:
+		return cmp.Compare(a.Offset, b.Offset)
+	}
+	return cmp.Or(cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.CommitLogOffset, b.CommitLogOffset), cmp.Compare(a.Queue, b.Queue))
 }
 
 type lookup struct {
 	Search
 	Found
-	reader *Reader
-	// seen holds the commit log offsets of the entries read so far.
-	seen map[int64]bool
+	reader   *Reader
+	pageSize int
+	// Every message from doneFrom on has been considered, and of the earlier ones those in seen, which
+	// holds their store times. All times are in milliseconds.
+	doneFrom int64
+	seen     map[indexEntry]int64
 	// unreadable are the wanted messages that are corrupt.
 	unreadable []error
+}
+
+// indexEntry names a message by its queue, since a commit log offset can stand for several.
+type indexEntry struct {
+	topic  string
+	queue  int
+	offset int64
+}
+
+// indexPage sums up one reply.
+type indexPage struct {
+	entries, unseen int
+	largest         int
+	oldest          int64
+}
+
+func (r *Reader) newLookup(search Search) *lookup {
+	return &lookup{Search: search, reader: r, pageSize: firstIndexPage, doneFrom: math.MaxInt64, seen: map[indexEntry]int64{}}
 }
 
 // run pages backwards in time. Where one tick has more entries than a page, it reads that tick
 // from the queues.
 func (l *lookup) run(ctx context.Context) error {
-	for end := int64(math.MaxInt64); l.Enough <= 0 || len(l.Messages) < l.Enough; {
-		known := len(l.seen)
-		entries, oldest, err := l.page(ctx, end)
+	for end := int64(math.MaxInt64); l.Enough <= 0 || l.Count < l.Enough; {
+		page, err := l.page(ctx, end)
 		if err != nil {
 			return err
 		}
-		if entries < indexPage || oldest.Before(l.Since) {
+		if page.entries < l.pageSize || time.UnixMilli(page.oldest).Before(l.Since) {
 			break
 		}
-		if end = min(end, oldest.UnixMilli()); len(l.seen) > known {
+		l.pageSize = min(max(indexPageBytes/page.largest, firstIndexPage), maxIndexPage)
+		end = min(end, page.oldest)
+		l.doneFrom = min(l.doneFrom, page.oldest+1)
+		maps.DeleteFunc(l.seen, func(_ indexEntry, stored int64) bool { return stored >= l.doneFrom })
+		if page.unseen > 0 {
 			continue
 		}
 		end -= indexTick.Milliseconds()
-		if err := l.readQueues(ctx, time.UnixMilli(end), oldest.Add(time.Millisecond)); err != nil {
+		if err := l.readQueues(ctx, end); err != nil {
 			return err
 		}
 	}
 	return errors.Join(l.unreadable...)
 }
 
-// indexRequest asks for the newest page of messages with a key or id, up to a store time.
-func (r *Reader) indexRequest(topic, term string, end int64) request {
+// indexRequest asks for the newest messages with a key or id, up to a store time.
+func (r *Reader) indexRequest(topic, term string, end int64, count int) request {
 	return request{
 		code: wire.QueryByKey, action: "search the index for", subject: topic, right: "Sub or Get on the topic",
 		fields: wire.Fields{
-			wire.Text("topic", r.names.wrap(topic)), wire.Text("key", term), wire.Number("maxNum", indexPage),
+			wire.Text("topic", r.names.wrap(topic)), wire.Text("key", term), wire.Number("maxNum", count),
 			wire.Text("beginTimestamp", "0"), wire.Number("endTimestamp", end),
 		},
 	}
 }
 
-func (l *lookup) page(ctx context.Context, end int64) (entries int, oldest time.Time, err error) {
+func (l *lookup) page(ctx context.Context, end int64) (page indexPage, err error) {
 	broker, topic := l.Spans[0].Broker, l.Spans[0].Queue.Topic
-	q := l.reader.indexRequest(topic, l.Term, end)
+	q := l.reader.indexRequest(topic, l.Term, end, l.pageSize)
 	reply, err := l.reader.ask(ctx, broker, q)
 	if err != nil && !replied(err, wire.NotFound) {
-		return 0, oldest, err
+		return page, err
 	}
 	l.BatchIDsHidden = reply.Version < wire.Version5
-	for records := reply.Body; len(records) > 0; entries++ {
+	page.oldest = math.MaxInt64
+	for records := reply.Body; len(records) > 0; page.entries++ {
 		var m message.Message
-		if records, err = wire.ReadRecord(records, &m); m.StoredMillis == 0 && err != nil {
-			return 0, oldest, l.reader.failure(broker.label(), q, nil, err)
+		rest, err := wire.ReadRecord(records, &m)
+		if m.StoredMillis == 0 && err != nil {
+			return page, l.reader.failure(broker.label(), q, nil, err)
 		}
-		if entries == 0 || m.StoredAt().Before(oldest) {
-			oldest = m.StoredAt()
-		}
-		// Another topic's key can have the same hash.
-		if m.Topic != l.reader.names.wrap(topic) {
-			l.seen[m.CommitLogOffset] = true
+		page.oldest, page.largest = min(page.oldest, m.StoredMillis), max(page.largest, len(records)-len(rest))
+		records = rest
+
+		entry := indexEntry{strings.Clone(m.Topic), m.Queue, m.Offset}
+		if _, seen := l.seen[entry]; seen || m.StoredMillis >= l.doneFrom {
 			continue
 		}
-		queue := Queue{Topic: topic, BrokerName: broker.Name, QueueId: m.Queue}
-		l.reader.Stream(StreamOptions{Queue: queue}).label(&m)
-		l.consider(&m, queue, err)
+		l.seen[entry] = m.StoredMillis
+		page.unseen++
+		// Another topic's key can have the same hash.
+		if m.Topic == l.reader.names.wrap(topic) {
+			l.consider(&m, Queue{Topic: topic, BrokerName: broker.Name, QueueId: m.Queue}, err)
+		}
 	}
-	return entries, oldest, nil
+	return page, nil
 }
 
 func (l *lookup) consider(m *message.Message, queue Queue, corrupt error) {
-	if l.seen[m.CommitLogOffset] {
-		return
-	}
-	l.seen[m.CommitLogOffset] = true
+	l.reader.Stream(StreamOptions{Queue: queue}).label(m)
 	within := slices.ContainsFunc(l.Spans, func(s Span) bool { return s.Queue == queue && s.From <= m.Offset && m.Offset < s.Until })
 	switch {
 	case !within || !l.Match(m):
 	case corrupt != nil:
 		l.unreadable = append(l.unreadable, &CorruptError{Queue: queue, Offset: m.Offset, Err: corrupt})
 	default:
+		l.add(m)
+	}
+}
+
+func (l *lookup) add(m *message.Message) {
+	l.Count++
+	if l.Visit != nil {
+		l.Visit(m)
+	} else {
 		l.Messages = append(l.Messages, m.Clone())
 	}
 }
 
-func (l *lookup) readQueues(ctx context.Context, from, to time.Time) error {
-	found, err := l.reader.Sift(ctx, l.Spans, from, to, l.Match)
-	for _, m := range found {
-		if !l.seen[m.CommitLogOffset] {
-			l.seen[m.CommitLogOffset], l.Messages = true, append(l.Messages, m)
+// readQueues considers every message from a time on, without the index.
+func (l *lookup) readQueues(ctx context.Context, from int64) error {
+	topic := l.reader.names.wrap(l.Spans[0].Queue.Topic)
+	err := l.reader.visitBetween(ctx, l.Spans, time.UnixMilli(from), time.UnixMilli(l.doneFrom), func(m *message.Message) {
+		if _, seen := l.seen[indexEntry{topic, m.Queue, m.Offset}]; !seen && l.Match(m) {
+			l.add(m)
 		}
-	}
+	})
+	l.doneFrom = from
 	return err
 }
 
 // Sift reads what spans hold between two times, and returns copies of the messages that match, in
 // no order. match is called by one goroutine at a time.
 func (r *Reader) Sift(ctx context.Context, spans []Span, from, to time.Time, match func(*message.Message) bool) ([]*message.Message, error) {
+	var found []*message.Message
+	err := r.visitBetween(ctx, spans, from, to, func(m *message.Message) {
+		if match(m) {
+			found = append(found, m.Clone())
+		}
+	})
+	return found, err
+}
+
+func (r *Reader) visitBetween(ctx context.Context, spans []Span, from, to time.Time, visit func(*message.Message)) error {
 	spans, err := Each(spans, func(span Span) (Span, error) { return r.Narrow(ctx, span, from, to) })
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var mu sync.Mutex
-	var found []*message.Message
 	results, err := r.Scan(ctx, spans, ScanOptions{}, func(s Stretch) error {
 		mu.Lock()
 		defer mu.Unlock()
 		for i := range s.Messages {
-			if m := &s.Messages[i]; match(m) {
-				found = append(found, m.Clone())
-			}
+			visit(&s.Messages[i])
 		}
 		return nil
 	})
@@ -176,7 +239,7 @@ func (r *Reader) Sift(ctx context.Context, spans []Span, from, to time.Time, mat
 	for _, result := range results {
 		problems = append(problems, result.Problems()...)
 	}
-	return found, errors.Join(problems...)
+	return errors.Join(problems...)
 }
 
 // CheckIndex fails with ErrNoIndex if a broker's empty answer to a Lookup proves nothing. It looks
@@ -200,10 +263,10 @@ func (r *Reader) CheckIndex(ctx context.Context, spans []Span) error {
 			term = value // Of several, the last is indexed.
 		}
 	}
-	l := lookup{Search: Search{Term: term, Spans: []Span{span}, Match: func(*message.Message) bool { return false }}, reader: r, seen: map[int64]bool{}}
+	l := r.newLookup(Search{Term: term, Spans: []Span{span}, Match: func(*message.Message) bool { return false }})
 	// The index trails the queues by a moment.
 	for pause := 10 * time.Millisecond; term != ""; pause *= 3 {
-		if entries, _, err := l.page(ctx, math.MaxInt64); entries > 0 || err != nil {
+		if page, err := l.page(ctx, math.MaxInt64); page.entries > 0 || err != nil {
 			return err
 		}
 		if pause > time.Second {

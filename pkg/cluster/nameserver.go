@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mqdual/mqdual/internal/wire"
@@ -26,6 +27,8 @@ type nameServers struct {
 	// listed are the broker addresses that each last knew. They outlast its silence, so that a mixed
 	// list does not pass while one of its clusters restarts.
 	listed map[string][]string
+	// latest is the view that they gave last.
+	latest atomic.Pointer[View]
 }
 
 func newNameServers() *nameServers {
@@ -91,6 +94,7 @@ func (r *Reader) askNameServers(ctx context.Context, question *request) (view Vi
 		return View{Silent: addresses}, nil, failure
 	}
 	r.seen.save(view, seen)
+	r.nameServers.latest.Store(&view)
 	return view, bodies, err
 }
 

@@ -62,7 +62,7 @@ func (r *Reader) originalInIndex(ctx context.Context, broker Broker, m *message.
 	if id == "" {
 		return nil, nil
 	}
-	reply, err := r.ask(ctx, broker, r.indexRequest(m.Topic, id, math.MaxInt64))
+	reply, err := r.ask(ctx, broker, r.indexRequest(m.Topic, id, math.MaxInt64, maxIndexPage))
 	if err != nil {
 		return nil, unlessRefused(err)
 	}
@@ -79,7 +79,7 @@ func (r *Reader) originalInIndex(ctx context.Context, broker Broker, m *message.
 		}
 		fitting = append(fitting, record)
 	}
-	if len(fitting) != 1 || entries >= indexPage {
+	if len(fitting) != 1 || entries >= maxIndexPage {
 		return nil, nil
 	}
 	return fitting[0], nil

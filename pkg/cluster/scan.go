@@ -40,6 +40,9 @@ type ScanOptions struct {
 	Patience time.Duration
 }
 
+// NewScanBuffer makes a scan's default buffer, for several scans to share.
+func NewScanBuffer() *Buffer { return NewBuffer(Load{Messages: 1 << 15, Bytes: 16 << 20}) }
+
 // Stretch is the next part of a span. It may hold no message.
 type Stretch struct {
 	// Span is an index into the spans given to Scan.
@@ -90,7 +93,7 @@ func (r *Reader) Scan(ctx context.Context, spans []Span, options ScanOptions, vi
 	defer stop(nil)
 	options.Patience = cmp.Or(options.Patience, r.config.Timeout)
 	if options.Buffer == nil {
-		options.Buffer = NewBuffer(Load{Messages: 1 << 15, Bytes: 16 << 20})
+		options.Buffer = NewScanBuffer()
 	}
 	s := scan{ScanOptions: options, reader: r, visit: visit, stop: stop}
 

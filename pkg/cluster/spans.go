@@ -8,19 +8,18 @@ import (
 	"slices"
 	"strconv"
 	"time"
-	"github.com/mqdual/mqdual/internal/words"
 )
 
 // Spans are the whole of what a route's queues hold now. Those that cannot be read are left out, and
 // an *Incomplete says why.
 func (r *Reader) Spans(ctx context.Context, route Route) ([]Span, error) {
-	return r.spans(ctx, route, func(span Span) (Span, error) { return span, nil })
+	return r.spans(ctx, route, &beyondChecks{}, func(span Span) (Span, error) { return span, nil })
 }
 
-func (r *Reader) spans(ctx context.Context, route Route, narrow func(Span) (Span, error)) ([]Span, error) {
+func (r *Reader) spans(ctx context.Context, route Route, checks *beyondChecks, narrow func(Span) (Span, error)) ([]Span, error) {
 	byBroker, err := Gather(route.Parts, func(part RoutePart) ([]Span, error) {
 		beyond := make(chan error, 1)
-		go func() { beyond <- r.checkBeyond(ctx, route.Topic, part) }()
+		go func() { beyond <- checks.check(ctx, r, route.Topic, part) }()
 		spans, err := r.brokerSpans(ctx, route.Topic, part, narrow)
 		return spans, cmp.Or(err, <-beyond)
 	})
@@ -57,30 +56,6 @@ func (r *Reader) brokerSpans(ctx context.Context, topic string, part RoutePart, 
 	return spans, nil
 }
 
-// checkBeyond fails if the topic has messages in queues that cannot be pulled, as after a shrink.
-func (r *Reader) checkBeyond(ctx context.Context, topic string, part RoutePart) error {
-	ends, err := r.endsBeyond(ctx, part.Broker, topic, part.ReadQueues, max(part.ReadQueues, part.WriteQueues)+longEmptyRun)
-	if err != nil {
-		return err
-	}
-	var count int64
-	queuesNeeded := 0
-	for queue, end := range ends {
-		// An account that may not ask for the start is told of expired messages too.
-		if held, err := r.Range(ctx, part.Broker, queue); err == nil {
-			end = held.Max - held.Min
-		}
-		if end > 0 {
-			count, queuesNeeded = count+end, max(queuesNeeded, queue.QueueId+1)
-		}
-	}
-	if count == 0 {
-		return nil
-	}
-	return r.unreadable(topic, part, fmt.Errorf("only %d of its %d queues can be read, and the others hold %s; raise readQueueNums to %[2]d",
-		part.ReadQueues, queuesNeeded, words.Count(count, "message")))
-}
-
 // Narrow keeps the part of a span that was stored from one time up to another. A zero time is no bound.
 func (r *Reader) Narrow(ctx context.Context, span Span, from, to time.Time) (Span, error) {
 	if !from.IsZero() && span.From < span.Until {
@@ -109,6 +84,7 @@ type Cursor struct {
 	reader *Reader
 	topic  string
 	next   map[Queue]int64
+	beyond beyondChecks
 }
 
 // Cursor asks nothing until Ahead is called.
@@ -123,7 +99,7 @@ func (c *Cursor) Ahead(ctx context.Context, to time.Time) ([]Span, error) {
 	if routeErr != nil && !IsIncomplete(routeErr) {
 		return nil, routeErr
 	}
-	spans, err := c.reader.spans(ctx, route, func(span Span) (Span, error) {
+	spans, err := c.reader.spans(ctx, route, &c.beyond, func(span Span) (Span, error) {
 		next, seen := c.next[span.Queue]
 		if !seen {
 			return c.reader.Narrow(ctx, span, c.Since, to)

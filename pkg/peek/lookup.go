@@ -12,38 +12,37 @@ import (
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
-// lookUp finds the key or the id on every broker, and returns the messages sorted. With fromStart
-// it finds all of them, and otherwise at least the newest that the limit allows and one more.
-func (r *reading) lookUp(ctx context.Context, spans []cluster.Span, fromStart bool) []*message.Message {
-	search := cluster.Search{Match: r.matches, Since: r.cursor.Since}
-	if !fromStart && r.Limit > 0 {
-		search.Enough = r.Limit + 1
-	}
-	var messages []*message.Message
-	var batchesHidden []cluster.Span
-	type answer struct {
-		cluster.Found
-		err error
+// showIndexed finds the key or the id on every broker, and shows the first or the last of its messages.
+func (r *reading) showIndexed(ctx context.Context, spans []cluster.Span, first bool) error {
+	picked := r.newSelection(first)
+	search := cluster.Search{Match: r.matches, Since: r.cursor.Since, Visit: picked.add}
+	if !first {
+		search.Enough = picked.keep
 	}
 	brokers := cluster.ByBroker(spans)
-	answers, _ := cluster.Each(brokers, func(spans []cluster.Span) (answer, error) { // Failures travel in the answers.
+	answers, err := cluster.Gather(brokers, func(spans []cluster.Span) (cluster.Found, error) {
 		found, err := r.askIndex(ctx, search, spans)
-		return answer{found, err}, nil
+		if errors.Is(err, cluster.ErrNoIndex) || errors.Is(err, cluster.ErrUnsupported) {
+			err = fmt.Errorf("%w; add --scan to read the queues instead", err)
+		}
+		return found, err
 	})
-	for i, a := range answers {
-		if messages = append(messages, a.Messages...); a.BatchIDsHidden {
-			batchesHidden = append(batchesHidden, brokers[i]...)
-		}
-		if errors.Is(a.err, cluster.ErrNoIndex) || errors.Is(a.err, cluster.ErrUnsupported) {
-			a.err = fmt.Errorf("%w; add --scan to read the queues instead", a.err)
-		}
-		r.problems(a.err)
+	r.problems(err)
+	if picked.overflowed {
+		return r.showMerged(ctx, picked.narrow(spans))
 	}
-	if len(messages) == 0 && r.ID != "" {
-		messages = r.findUnindexed(ctx, spans, batchesHidden)
+	if len(picked.sorted()) == 0 && r.ID != "" {
+		var batchesHidden []cluster.Span
+		for i, found := range answers {
+			if found.BatchIDsHidden {
+				batchesHidden = append(batchesHidden, brokers[i]...)
+			}
+		}
+		for _, m := range r.findUnindexed(ctx, spans, batchesHidden) {
+			picked.add(m)
+		}
 	}
-	slices.SortFunc(messages, byStoring)
-	return messages
+	return r.showSelection(ctx, picked)
 }
 
 func (r *reading) askIndex(ctx context.Context, search cluster.Search, spans []cluster.Span) (found cluster.Found, err error) {
@@ -52,7 +51,8 @@ func (r *reading) askIndex(ctx context.Context, search cluster.Search, spans []c
 		if search.Term == "" {
 			continue
 		}
-		if found, err = r.reader.Lookup(ctx, search); len(found.Messages) > 0 || err != nil {
+		found, err = r.reader.Lookup(ctx, search)
+		if found.Count > 0 || err != nil {
 			return found, err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -62,6 +63,8 @@ type Observer struct {
 // Result sums up what one cluster gave.
 type Result struct {
 	Shown int
+	// Brokers are those whose queues were read, sorted.
+	Brokers []string
 	// More is set when the limit left messages out.
 	More bool
 	// NoTopic is set when the cluster does not have the topic, and NoQueue lists those of the
@@ -80,6 +83,8 @@ type reading struct {
 	cursor   *cluster.Cursor
 	judge    *judge
 	reported map[string]bool
+	// brokers are those of the latest spans, by name.
+	brokers map[string]cluster.Broker
 	// upperID is set where ID may have been typed in the wrong case.
 	upperID string
 	// lost is set by a problem that no later round makes up for.
@@ -91,7 +96,7 @@ var errLimit = errors.New("the limit is reached")
 // Read runs a query on one cluster. The error is the observer's, or the cause of ctx's end unless
 // that is how following ended.
 func Read(ctx context.Context, reader *cluster.Reader, query Query, observer Observer) (Result, error) {
-	r := &reading{Query: query, reader: reader, observer: observer, reported: map[string]bool{}}
+	r := &reading{Query: query, reader: reader, observer: observer, reported: map[string]bool{}, brokers: map[string]cluster.Broker{}}
 	// Clients and brokers write their ids in upper case. An id of another form is the producer's own.
 	if (len(r.ID) == 32 || len(r.ID) == 56) && strings.Trim(r.ID, "0123456789abcdef") == "" {
 		r.upperID = strings.ToUpper(r.ID)
@@ -103,6 +108,7 @@ func Read(ctx context.Context, reader *cluster.Reader, query Query, observer Obs
 	if errors.Is(err, errLimit) || r.Follow && ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
 		err = nil
 	}
+	r.Brokers = slices.Sorted(maps.Keys(r.brokers))
 	return r.Result, err
 }
 
@@ -115,6 +121,9 @@ func (r *reading) run(ctx context.Context) error {
 	spans, unread := r.cursor.Ahead(ctx, r.To)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	for _, note := range r.reader.Notes() {
+		r.observer.Note(note)
 	}
 	r.NoTopic = cluster.LacksTopic(unread)
 	if r.NoTopic {
@@ -130,6 +139,7 @@ func (r *reading) run(ctx context.Context) error {
 	}
 	spans, unread = r.chosen(spans, unread)
 	r.problems(unread)
+	r.noteBrokers(spans)
 	for _, span := range spans {
 		r.cursor.Move(span.Queue, span.Until)
 	}
@@ -140,6 +150,13 @@ func (r *reading) run(ctx context.Context) error {
 		r.cursor.Since = started // A broker that answers only later does not replay its past.
 	}
 	return r.follow(ctx)
+}
+
+func (r *reading) noteBrokers(spans []cluster.Span) {
+	clear(r.brokers)
+	for _, span := range spans {
+		r.brokers[span.Broker.Name] = span.Broker
+	}
 }
 
 func sameQueue(a, b cluster.Queue) bool {
@@ -176,11 +193,11 @@ func (r *reading) showStored(ctx context.Context, spans []cluster.Span) error {
 	case r.From != nil && r.From.Latest(), r.Follow && !forward && !searching:
 		return nil
 	case searching && !r.Scan:
-		return r.showSome(ctx, r.lookUp(ctx, spans, forward), forward)
+		return r.showIndexed(ctx, spans, forward)
 	case forward || r.Limit == 0:
 		return r.showMerged(ctx, spans)
 	}
-	return r.showSome(ctx, r.newest(ctx, spans), false)
+	return r.showSelection(ctx, r.newest(ctx, spans))
 }
 
 func (r *reading) seek(spans []cluster.Span) {
@@ -208,6 +225,7 @@ func (r *reading) follow(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
+		r.noteBrokers(spans)
 		r.Incomplete = r.lost
 		if r.judge != nil {
 			r.judge.forget()
@@ -237,23 +255,13 @@ func hasID(m *message.Message, id string) bool {
 	return m.OffsetID() == id
 }
 
-// showSome shows as many of some sorted messages as the limit allows: the first or the last.
-func (r *reading) showSome(ctx context.Context, messages []*message.Message, first bool) error {
-	if !first && r.Limit > 0 && len(messages) > r.Limit {
-		messages, r.More = messages[len(messages)-r.Limit:], true
-	}
-	for _, m := range messages {
-		if err := r.show(ctx, m); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (r *reading) show(ctx context.Context, m *message.Message) error {
 	if r.Limit > 0 && r.Shown == r.Limit {
 		r.More = true
 		return errLimit
+	}
+	if m = r.withBody(ctx, m); m == nil {
+		return context.Cause(ctx)
 	}
 	var verdict *Verdict
 	if r.judge != nil {

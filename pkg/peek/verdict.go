@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/message"
@@ -103,33 +104,39 @@ func (j *judge) verdict(ctx context.Context, m *message.Message) (*Verdict, erro
 }
 
 func (j *judge) look(ctx context.Context, brokerName string, v *view) error {
-	route, err := j.reader.Route(ctx, j.topic)
+	route, err := j.routeOn(ctx, j.topic, brokerName)
 	if err != nil {
 		return err
 	}
 	broker := route.Broker(brokerName)
-	if v.offsets, err = j.reader.StoredOffsets(ctx, broker, j.group, only(route, brokerName).Queues()); err != nil {
+	if v.offsets, err = j.reader.StoredOffsets(ctx, broker, j.group, route.Queues()); err != nil {
 		return err
 	}
 	// The rest only refines the answer, so an account need not have the rights for it.
 	if v.presence, err = j.reader.Presence(ctx, broker, j.group); err != nil && !errors.Is(err, cluster.ErrDenied) && !errors.Is(err, cluster.ErrUnsupported) {
 		return err
 	}
-	if j.findDeadLetters {
-		if route, err := j.reader.Route(ctx, cluster.DeadLetterPrefix+j.group); err == nil {
-			v.deadLetters, _ = j.reader.Spans(ctx, only(route, brokerName))
-		}
+	if !j.findDeadLetters {
+		return nil
 	}
-	return nil
+	if route, err = j.routeOn(ctx, cluster.DeadLetterPrefix+j.group, brokerName); err != nil {
+		return err
+	}
+	// Brokers before 4.9.2 let nobody read them.
+	route.Parts = slices.DeleteFunc(route.Parts, func(part cluster.RoutePart) bool { return !part.Readable() })
+	v.deadLetters, err = j.reader.Spans(ctx, route)
+	if errors.Is(err, cluster.ErrDenied) {
+		return nil
+	}
+	return err
 }
 
-// only is one broker's part of a route.
-func only(route cluster.Route, brokerName string) cluster.Route {
-	part := cluster.Route{Topic: route.Topic}
-	for _, p := range route.Parts {
-		if p.Broker.Name == brokerName {
-			part.Parts = append(part.Parts, p)
-		}
+// routeOn is one broker's part of a topic, if it has one. What happens to the others does not matter.
+func (j *judge) routeOn(ctx context.Context, topic, brokerName string) (cluster.Route, error) {
+	route, err := j.reader.Route(ctx, topic)
+	if err != nil && !cluster.IsIncomplete(err) && !cluster.LacksTopic(err) {
+		return route, err
 	}
-	return part
+	route.Parts = slices.DeleteFunc(route.Parts, func(part cluster.RoutePart) bool { return part.Broker.Name != brokerName })
+	return route, nil
 }
