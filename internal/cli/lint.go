@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -104,6 +105,9 @@ func (a *app) lint(ctx context.Context, options lintOptions) error {
 		fmt.Fprintf(a.Err, "%s: skipped: %s\n", safe(skipped.String()), safe(skipped.Message))
 	}
 	for _, c := range report.Clusters {
+		if len(c.Brokers) > 0 {
+			fmt.Fprintf(a.Err, "cluster %s: read %s\n", safe(c.Name), safe(strings.Join(c.Brokers, ", ")))
+		}
 		for _, note := range c.Notes {
 			fmt.Fprintf(a.Err, "cluster %s: %s\n", safe(c.Name), safe(note))
 		}

@@ -28,6 +28,8 @@ type Report struct {
 type Checked struct {
 	Name     string `json:"name"`
 	Complete bool   `json:"complete"`
+	// Brokers are those that were read.
+	Brokers []string `json:"brokers"`
 	// Groups counts the offline ones too, and Members counts connections.
 	Groups  *int     `json:"groups"`
 	Online  *int     `json:"online_groups"`
@@ -39,6 +41,10 @@ func (r *Report) addClusters(s *scene) {
 	r.Clusters, r.Unchecked = []Checked{}, []Unchecked{}
 	for _, c := range s.asked {
 		checked := Checked{Name: c.Config.Name, Complete: c.Whole && len(c.Unchecked) == 0, Notes: append([]string{}, c.Notes...)}
+		checked.Brokers = make([]string, len(c.Brokers))
+		for i, broker := range c.Brokers {
+			checked.Brokers[i] = broker.Name
+		}
 		if len(c.Brokers) > 0 {
 			checked.Groups, checked.Online, checked.Members = new(len(c.Groups)), new(0), new(0)
 			for _, g := range c.Groups {

@@ -1,0 +1,69 @@
+//go:build compat
+
+package situations
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/internal/wire"
+)
+
+func TestBrokersOf5(t *testing.T) {
+	t.Parallel()
+	brokers(t, testbed.V5)
+}
+
+// awaitCopied waits until each running slave of broker-a has the site's topics, offsets and messages.
+func (s *site) awaitCopied(t *testing.T) {
+	master := s.Masters(t)[testbed.BrokerA]
+	for _, replica := range s.Brokers {
+		if replica.Name != testbed.BrokerA || replica.Address == master {
+			continue
+		}
+		holds := func(code int, text string) bool {
+			return strings.Contains(string(s.Call(t, replica.Address, wire.Frame{Code: code}).Body), text)
+		}
+		testbed.Eventually(t, "the copy on "+replica.Address, func() bool {
+			time.Sleep(time.Second)
+			return holds(wire.AllTopics, "%DLQ%"+s.groups["redrive"]) && holds(wire.AllOffsets, s.groups["redrive"])
+		})
+	}
+}
+
+func TestASlaveActsAsMaster(t *testing.T) {
+	t.Parallel()
+	c := testbed.Start(t, testbed.Options{Version: testbed.V5, Slave: true, ActingMaster: true})
+	master, slave := c.Brokers[0], c.Brokers[1]
+	s := newSite(t, c, c.NameServer(), upperQueues)
+	s.awaitCopied(t)
+
+	// The slave misses the last messages.
+	stop(t, c, slave)
+	s.unread = append(s.unread, s.send(t, testbed.Queue(s.topic, 0), perQueue)...)
+	stop(t, c, master)
+	slave.Restart(t)
+	testbed.Eventually(t, "the route to list the slave as master", func() bool {
+		route := c.Call(t, c.NameServer(), wire.Frame{Code: wire.Route, Fields: wire.Fields{wire.Text("topic", s.topic)}})
+		return strings.Contains(string(route.Body), `"0":"`+slave.Address)
+	})
+	s.everyCommand(t, hiddenFromAll(testbed.BrokerA))
+}
+
+func TestAFailover(t *testing.T) {
+	t.Parallel()
+	for election, version := range map[testbed.Election]string{testbed.DLedger: testbed.V4, testbed.Controller: testbed.V5} {
+		t.Run(string(election), func(t *testing.T) {
+			t.Parallel()
+			c := testbed.Start(t, testbed.Options{Version: version, Election: election})
+			s := newSite(t, c, c.NameServer(), upperQueues)
+			s.pinByInit(t)
+			s.awaitCopied(t)
+			c.FailOver(t)
+			testbed.Eventually(t, "the new master's route", func() bool { return len(c.Queues(t, s.topic)) > 0 })
+			s.everyCommand(t, expectation{})
+		})
+	}
+}
