@@ -49,6 +49,7 @@ func (c *Conn) sendBulk(now time.Time) {
 			b.out++
 			c.enqueue(&b.waiting[0])
 		}
+		b.waiting[0] = Frame{} // Its Limiter may lead to the reply, which must not outlive its use.
 	}
 }
 
