@@ -11,7 +11,8 @@ import (
 
 // writeLagCSV writes a row for each group, or for each queue. An unknown figure is an empty cell.
 func writeLagCSV(w io.Writer, looks []*lag.Cluster, perQueue bool) error {
-	header := "cluster,group,state,members,lag,oldest_age_seconds,retry_lag,dead_letters,produce_rate,consume_rate,time_left_seconds,notes"
+	header := "cluster,group,state,members,lag,oldest_age_seconds,retry_lag,dead_letters," +
+		"produce_rate,consume_rate,time_left_seconds,notes,retry_waiting"
 	if perQueue {
 		header = "cluster,group,topic,broker,queue,state,min,max,committed,lag,expired,oldest_age_seconds,produce_rate,consume_rate,owners,notes"
 	}
@@ -25,7 +26,8 @@ func writeLagCSV(w io.Writer, looks []*lag.Cluster, perQueue bool) error {
 				}
 				rows = append(rows, []string{
 					csvText(look.Name), csvText(g.Name), string(g.State), csvNumber(g.Members), csvNumber(g.Lag), csvNumber(g.OldestAge),
-					csvNumber(g.RetryLag), csvNumber(g.DeadLetters), csvNumber(g.Produce), csvNumber(g.Consume), csvNumber(g.TimeLeft), joinKinds(kinds),
+					csvNumber(g.RetryLag), csvNumber(g.DeadLetters), csvNumber(g.Produce), csvNumber(g.Consume), csvNumber(g.TimeLeft),
+					joinKinds(kinds), csvNumber(g.RetryWaiting),
 				})
 				continue
 			}

@@ -124,7 +124,9 @@ func (t *lagTable) groups(groups []*lag.Group) {
 	}
 	rows := make([][]string, len(groups))
 	for i, g := range groups {
-		rows[i] = []string{safe(g.Name), paintState(t.colours, g), lagCell(g), groupAgeCell(g), countCell(g.Members), countCell(g.RetryLag), countCell(g.DeadLetters)}
+		rows[i] = []string{
+			safe(g.Name), paintState(t.colours, g), lagCell(g), groupAgeCell(g), countCell(g.Members), retryCell(g), countCell(g.DeadLetters),
+		}
 		if rated {
 			rows[i] = append(rows[i], rateCell(g.Produce), rateCell(g.Consume))
 		}
@@ -265,6 +267,13 @@ func lagCell(g *lag.Group) string {
 		return "~" + countCell(g.Lag)
 	}
 	return countCell(g.Lag)
+}
+
+func retryCell(g *lag.Group) string {
+	if g.RetryLag == nil && g.RetryAtLeast > 0 {
+		return ">=" + humanize.Comma(g.RetryAtLeast)
+	}
+	return countCell(g.RetryLag)
 }
 
 func countCell[N int | int64](figure *N) string {

@@ -26,7 +26,7 @@ func (r *lagRun) runWait(ctx context.Context) error {
 	goals, rests := map[string]*lag.Goal{}, map[string]lag.Remainder{}
 	for _, cluster := range r.clusters {
 		goals[cluster.Name] = &lag.Goal{Limits: r.Limits, StoredOnly: r.until != "", Chosen: len(r.Groups) > 0}
-		rests[cluster.Name] = lag.Remainder{Unknown: "it has not answered yet"}
+		rests[cluster.Name] = lag.Remainder{Unknown: "it has not answered yet", Unread: true}
 	}
 	var latest latestLooks
 	var mistake error
@@ -56,7 +56,8 @@ func (r *lagRun) runWait(ctx context.Context) error {
 		return err
 	}
 	code := exitFound
-	if !lag.NewReport(r.withUnanswered(latest)...).Complete {
+	unread := slices.ContainsFunc(slices.Collect(maps.Values(rests)), func(rest lag.Remainder) bool { return rest.Unread })
+	if unread || !lag.NewReport(latest...).Complete {
 		code = exitIncomplete
 	}
 	return fmt.Errorf("not drained after %s: %s%w", lag.Span(timeout.Seconds()), describeRemainders(rests), code)

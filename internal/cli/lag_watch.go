@@ -198,7 +198,7 @@ func (s *lagScreen) panelRows(groups []*lag.Group, width int) []string {
 		}
 		rows[i] = []string{
 			safe(g.Name), state, lagCell(g), trend, groupAgeCell(g), rateCell(g.Produce), rateCell(g.Consume),
-			countCell(g.Members), countCell(g.RetryLag), countCell(g.DeadLetters),
+			countCell(g.Members), retryCell(g), countCell(g.DeadLetters),
 		}
 	}
 	widths := columnWidths(header, rows)

@@ -135,7 +135,7 @@ func (e explainer) nobodyOnline() {
 		return
 	}
 	waiting := words.Count(e.backlog(), "message") + " waiting"
-	if age := oldestOf(e.Queues()); age != nil {
+	if age := oldestOf(e.Queues()); known(age) > 0 {
 		waiting += ", the oldest for " + Span(*age)
 	}
 	evidence := []string{"no broker lists a member", waiting}

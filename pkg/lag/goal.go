@@ -7,11 +7,12 @@ import (
 	"github.com/mqdual/mqdual/pkg/config"
 )
 
-// Goal says when the groups of one cluster count as drained. Retries count as lag.
+// Goal says when the groups of one cluster count as drained. Retries count as lag, due or not. Dead letters do not.
 type Goal struct {
 	// Limits hold for each group. With none, no lag may be left.
 	Limits config.LagLimits
-	// StoredOnly counts only the messages that a queue held when Remaining first saw it.
+	// StoredOnly counts only the messages that a queue held when Remaining first saw it, and
+	// every retry, as any may be of such a message.
 	StoredOnly bool
 	// Chosen says that the user chose the groups, so one whose lag cannot be measured is not passed over.
 	Chosen bool
@@ -26,6 +27,8 @@ type Remainder struct {
 	Groups   []string
 	// Unknown says why some of it cannot be told, or is "".
 	Unknown string
+	// Unread is set if that is because something could not be read.
+	Unread bool
 }
 
 // Drained is never true while anything is unknown.
@@ -35,7 +38,7 @@ func (r Remainder) Drained() bool { return len(r.Groups) == 0 && r.Unknown == ""
 func (goal *Goal) Remaining(c *Cluster) Remainder {
 	var rest Remainder
 	if !c.Complete() {
-		rest.Unknown = c.Errors[0]
+		rest.Unknown, rest.Unread = c.Errors[0], true
 	}
 	for _, g := range c.Groups {
 		switch {
@@ -44,6 +47,9 @@ func (goal *Goal) Remaining(c *Cluster) Remainder {
 		case len(g.Topics) == 0 && goal.Chosen:
 			rest.Unknown = cmp.Or(rest.Unknown, g.Name+" has no member and no offset, so its topics are unknown; name them with -t")
 		case g.State != Broadcast:
+			if g.RetryLag == nil {
+				rest.Unknown, rest.Unread = cmp.Or(rest.Unknown, c.uncounted, "the retries of "+g.Name+" could not be read"), true
+			}
 			if left := goal.left(g); !goal.within(g, left) {
 				rest.Messages, rest.Groups = rest.Messages+left, append(rest.Groups, g.Name)
 			}
@@ -59,11 +65,13 @@ func (goal *Goal) left(g *Group) (left int64) {
 	if goal.ends == nil {
 		goal.ends = map[cluster.Queue]int64{}
 	}
-	for q := range g.Queues() {
+	left = g.RetryAtLeast
+	for q := range queuesOf(g.Topics) {
 		if q.Lag == nil || q.has(Stale) {
 			continue
 		}
-		if _, marked := goal.ends[q.key()]; !marked {
+		// A queue that has become shorter was made anew, and its mark means nothing.
+		if end, marked := goal.ends[q.key()]; !marked || end > *q.Max {
 			goal.ends[q.key()] = *q.Max
 		}
 		left += min(max(goal.ends[q.key()]-q.next, 0), *q.Lag)
@@ -80,7 +88,7 @@ func (goal *Goal) within(g *Group, left int64) bool {
 			return false
 		}
 		if goal.Limits.MaxLag == nil {
-			return true
+			return known(g.RetryWaiting) == 0 // They have no age that could be within the limit.
 		}
 	}
 	return left <= known(goal.Limits.MaxLag)

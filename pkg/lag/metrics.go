@@ -47,6 +47,7 @@ var (
 	groupNote     = series{"mqdual_lag_group_note", "1 for each kind of note that the group has.", "group kind"}
 	groupAge      = series{"mqdual_lag_group_oldest_age_seconds", "Seconds since the oldest unconsumed message was stored.", "group"}
 	groupTimeLeft = series{"mqdual_lag_group_time_left_seconds", "Seconds until a draining group has caught up.", "group"}
+	retryWaiting  = series{"mqdual_lag_group_retries_waiting", "Retries that wait out their delay, and so are not in retrydiff.", "group"}
 	retentionUsed = series{"mqdual_lag_group_retention_ratio", "Age of the oldest unconsumed message or dead letter, over the broker's retention time.", "group"}
 	queueLag      = series{"mqdual_lag_queue_messages", "Messages that the group has yet to consume in the queue.", "group topic broker queue"}
 	queueStall    = series{"mqdual_lag_queue_stalled_seconds", "How long a stalled queue's offset has stood still.", "group topic broker queue"}
@@ -140,7 +141,8 @@ func (e emitter) collectGroup(g *Group, perQueue bool) {
 	if g.State == Broadcast || g.Members == nil {
 		return
 	}
-	if g.State != Unknown {
+	emit(e, retryWaiting, g.RetryWaiting, g.Name)
+	if g.State != Unknown || g.lacksOnlyWaiting() {
 		emit(e, groupAge, g.OldestAge, g.Name)
 		emit(e, groupTimeLeft, g.TimeLeft, g.Name)
 		emit(e, retentionUsed, g.retentionUsed, g.Name)

@@ -20,9 +20,10 @@ const brokerMemory = time.Hour
 
 // Monitor looks at one cluster, and remembers enough to see trends. Use it from one goroutine.
 type Monitor struct {
-	options Options
-	reader  *cluster.Reader
-	trends  trends
+	options  Options
+	reader   *cluster.Reader
+	schedule *cluster.Schedule
+	trends   trends
 	// lastListed is when the name servers last listed each broker.
 	lastListed map[string]time.Time
 	// storeTimes are the last look's, where more looks are to come.
@@ -36,7 +37,7 @@ func NewMonitor(settings config.Cluster, options Options) (*Monitor, error) {
 		return nil, err
 	}
 	return &Monitor{
-		options: options, reader: reader, lastListed: map[string]time.Time{},
+		options: options, reader: reader, schedule: reader.Schedule(), lastListed: map[string]time.Time{},
 		trends: newTrends(options.Window, options.Settings.StallAfter),
 	}, nil
 }
@@ -53,7 +54,9 @@ func (m *Monitor) Look(ctx context.Context) *Cluster {
 	}
 	s.readCatalogs(ctx)
 	s.chooseGroups()
+	awaitCounts := s.countWaiting(ctx, m.schedule)
 	s.readMembers(ctx)
+	awaitCounts()
 	s.readQueues(ctx)
 	s.readAges(ctx, m.storeTimes)
 	if m.options.Window > 0 {

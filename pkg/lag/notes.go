@@ -26,13 +26,14 @@ const (
 
 // The kinds of note on a group alone.
 const (
-	OverLimit     Kind = "over-limit"
-	Retention     Kind = "retention"
-	Deleted       Kind = "deleted"
-	Disabled      Kind = "disabled"
-	Untracked     Kind = "broadcast"
-	Pop           Kind = "pop"
-	HiddenMembers Kind = "hidden-members"
+	OverLimit      Kind = "over-limit"
+	Retention      Kind = "retention"
+	Deleted        Kind = "deleted"
+	Disabled       Kind = "disabled"
+	Untracked      Kind = "broadcast"
+	Pop            Kind = "pop"
+	HiddenMembers  Kind = "hidden-members"
+	RetriesWaiting Kind = "retries-waiting"
 )
 
 // retentionWarning is the share of the retention time at which a message is near to deletion.
@@ -45,7 +46,9 @@ type Note struct {
 }
 
 // Warns reports whether the note is about something wrong, and not just about how the group works.
-func (n Note) Warns() bool { return n.Kind != Untracked && n.Kind != Pop && n.Kind != HiddenMembers }
+func (n Note) Warns() bool {
+	return !slices.Contains([]Kind{Untracked, Pop, HiddenMembers, RetriesWaiting}, n.Kind)
+}
 
 // Has reports whether the group has a note of a kind.
 func (g *Group) Has(kind Kind) bool {
@@ -72,6 +75,9 @@ func (s *survey) annotate(g *Group) {
 	}
 	if g.disabledOn != nil {
 		g.note(Disabled, "consuming is switched off (consumeEnable=false) on %s", strings.Join(g.disabledOn, ", "))
+	}
+	if waiting := known(g.RetryWaiting); waiting > 0 {
+		g.note(RetriesWaiting, "%s waiting out the delay before a retry", words.Count(waiting, "rejected message"))
 	}
 	s.noteRetention(g)
 	g.noteQueues()

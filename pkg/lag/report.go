@@ -56,6 +56,8 @@ type Cluster struct {
 	topics []Topic
 	// groupNames and topicNames are all that exist, to correct a mistyped one.
 	groupNames, topicNames []string
+	// uncounted says why some groups' waiting retries are unknown, or is "".
+	uncounted string
 }
 
 func newCluster(name string, errors ...string) *Cluster {
@@ -97,9 +99,13 @@ type Group struct {
 	// LagAtLeast is the part of Lag that could be read.
 	LagAtLeast int64 `json:"lag_at_least"`
 	// OldestAge is the seconds since its oldest unconsumed message was stored, or 0 with no lag.
-	OldestAge   *float64 `json:"oldest_age_seconds"`
-	RetryLag    *int64   `json:"retry_lag"`
-	DeadLetters *int64   `json:"dead_letters"`
+	OldestAge *float64 `json:"oldest_age_seconds"`
+	// RetryLag counts its retries, due or not, and RetryWaiting those of them that wait out their delay.
+	RetryLag     *int64 `json:"retry_lag"`
+	RetryWaiting *int64 `json:"retry_waiting"`
+	// RetryAtLeast is the part of RetryLag that could be read.
+	RetryAtLeast int64  `json:"retry_at_least"`
+	DeadLetters  *int64 `json:"dead_letters"`
 	Rates
 	// TimeLeft is the seconds until a draining group has caught up.
 	TimeLeft *float64 `json:"time_left_seconds"`

@@ -38,6 +38,10 @@ type brokerView struct {
 	cluster.Inventory
 	presences map[string]cluster.Presence
 	ranges    map[cluster.Queue]cluster.Range
+	// waiting are each group's retries that wait out their delay: all of them if waitingCounted is set.
+	waiting        map[string]int64
+	waitingCounted bool
+	waitingErr     error
 }
 
 // fail records an error, once for each kind that is not "".

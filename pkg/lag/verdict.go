@@ -41,13 +41,17 @@ func (s *survey) total(g *Group) {
 		g.LagAtLeast += known(q.Lag)
 	}
 	// Without its members, it is not known whether the group broadcasts or what more it subscribes to.
-	if !s.whole() || g.Members == nil {
+	allListed := s.whole() && g.Members != nil
+	if g.online.Broadcast {
+		if allListed {
+			g.RetryLag, g.RetryWaiting, g.DeadLetters = new(int64(0)), new(int64(0)), new(int64(0))
+		}
 		return
 	}
-	g.RetryLag, g.DeadLetters = new(int64(0)), new(int64(0))
-	if !g.online.Broadcast {
+	s.totalRetries(g, allListed)
+	if allListed {
 		g.Lag, g.OldestAge = lagOf(queuesOf(g.Topics)), oldestOf(queuesOf(g.Topics))
-		g.RetryLag, g.DeadLetters = lagOf(queuesOf(g.RetryTopics)), lagOf(queuesOf(g.deadLetters))
+		g.DeadLetters = lagOf(queuesOf(g.deadLetters))
 	}
 }
 
@@ -60,10 +64,12 @@ func (g *Group) stateNow() State {
 	switch {
 	case g.online.Broadcast:
 		return Broadcast
-	case g.Lag == nil || g.RetryLag == nil || stale:
+	case g.Lag == nil || lagOf(queuesOf(g.RetryTopics)) == nil || stale:
 		return Unknown
 	case !committed && (g.backlog() > 0 || *g.Members == 0):
 		return NeverCommitted
+	case g.backlog() == 0 && g.RetryLag == nil:
+		return Unknown
 	case g.backlog() == 0:
 		return CaughtUp
 	case *g.Members == 0:
@@ -73,12 +79,12 @@ func (g *Group) stateNow() State {
 }
 
 // backlog is all that the group is known to have left, retries included.
-func (g *Group) backlog() int64 { return g.LagAtLeast + known(g.RetryLag) }
+func (g *Group) backlog() int64 { return g.LagAtLeast + g.RetryAtLeast }
 
 // Healthy reports whether there is nothing to say of a group: it has no dead letters and no
 // warning, and any backlog is young and being worked on.
 func (g *Group) Healthy() bool {
-	return !g.inTrouble() && known(g.DeadLetters) == 0 && !slices.ContainsFunc(g.Notes, Note.Warns)
+	return !g.inTrouble() && g.State != Unknown && known(g.DeadLetters) == 0 && !slices.ContainsFunc(g.Notes, Note.Warns)
 }
 
 func (g *Group) inTrouble() bool {
@@ -87,6 +93,8 @@ func (g *Group) inTrouble() bool {
 		return false
 	case NeverCommitted:
 		return g.backlog() > 0
+	case Unknown:
+		return !g.lacksOnlyWaiting()
 	case Behind, Draining:
 		age := oldestOf(g.Queues())
 		return age == nil || *age > usualDelay.Seconds()
