@@ -82,6 +82,9 @@ func unpainted(text string) string { return text }
 
 func (t *lagTable) section(look *lag.Cluster) {
 	t.out.WriteString(lagHeading(t.colours, look) + "\n")
+	if text := coverage(look); text != "" {
+		t.prose(2, t.colours.faint, text)
+	}
 	quiet := func(g *lag.Group) bool {
 		return g.Healthy() && len(g.Causes) == 0 && !slices.Contains(t.Groups, g.Name)
 	}
@@ -100,6 +103,25 @@ func (t *lagTable) section(look *lag.Cluster) {
 	if look.Deleted > 0 {
 		t.prose(2, t.colours.faint, words.Count(look.Deleted, "deleted group")+" with offsets left over; -g '*' lists them")
 	}
+}
+
+// coverage names the brokers that a look's figures are from, and those that they lack.
+func coverage(look *lag.Cluster) string {
+	var covered, lacking []string
+	for _, broker := range look.Brokers {
+		if broker.Up {
+			covered = append(covered, broker.Name)
+		} else {
+			lacking = append(lacking, broker.Name)
+		}
+	}
+	switch {
+	case covered == nil:
+		return ""
+	case lacking == nil:
+		return "covers " + strings.Join(covered, ", ")
+	}
+	return "covers " + strings.Join(covered, ", ") + "; not " + strings.Join(lacking, ", ")
 }
 
 func lagHeading(colours palette, look *lag.Cluster) string {

@@ -69,7 +69,7 @@ func stretchesOf(places []*Queue) (stretches [][]*Queue) {
 func (s *survey) readAges(ctx context.Context, earlier storeTimes) {
 	missing := map[string][]*Queue{}
 	for q := range s.look.allQueues {
-		if known(q.Lag) > 0 && !q.has(Unreadable) {
+		if known(q.Lag) > 0 && !q.has(Unreadable) && !q.has(Stranded) {
 			if q.storedAt = earlier[position{q.key(), q.next}]; q.storedAt.IsZero() {
 				missing[q.Broker] = append(missing[q.Broker], q)
 			}

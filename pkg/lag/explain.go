@@ -80,6 +80,7 @@ func (e explainer) explain() {
 		return
 	}
 	e.disabled()
+	e.stranded()
 	if *e.Members == 0 && !e.Has(HiddenMembers) {
 		e.nobodyOnline()
 		return
@@ -127,6 +128,17 @@ func (e explainer) disabled() {
 	if e.disabledOn != nil {
 		e.add("group-disabled", "the group is switched off", "Switch it on with mqadmin updateSubGroup -s true.",
 			e.lag("--wait"), "consumeEnable is false on "+some(e.disabledOn))
+	}
+}
+
+func (e explainer) stranded() {
+	var evidence []string
+	for _, q := range where(e.Queues(), func(q *Queue) bool { return q.has(Stranded) }) {
+		evidence = append(evidence, q.Name()+" holds "+words.Count(q.Stranded, "unconsumed message"))
+	}
+	if evidence != nil {
+		e.add("queue-stranded", "messages lie beyond the topic's read queues, where no consumer looks",
+			"Raise readQueueNums with mqadmin updateTopic -r until they are consumed.", e.lag("--queues"), firstLines(evidence)...)
 	}
 }
 
@@ -212,6 +224,9 @@ func (e explainer) silentMembers() {
 func (e explainer) pinned() {
 	byOwner := map[string][]*Queue{}
 	for _, q := range e.Stalled() {
+		if q.has(Stranded) {
+			continue
+		}
 		if len(q.Owners) > 0 {
 			byOwner[q.Owners[0]] = append(byOwner[q.Owners[0]], q)
 		} else if q.Owners == nil && len(e.online.Silent()) == 0 {

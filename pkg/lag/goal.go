@@ -50,6 +50,9 @@ func (goal *Goal) Remaining(c *Cluster) Remainder {
 			if g.RetryLag == nil {
 				rest.Unknown, rest.Unread = cmp.Or(rest.Unknown, c.uncounted, "the retries of "+g.Name+" could not be read"), true
 			}
+			if g.State == Unknown && g.overflows() {
+				rest.Unknown = cmp.Or(rest.Unknown, g.Name+" has an offset beyond its queue's end; run the group once, or reset it")
+			}
 			if left := goal.left(g); !goal.within(g, left) {
 				rest.Messages, rest.Groups = rest.Messages+left, append(rest.Groups, g.Name)
 			}

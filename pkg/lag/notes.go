@@ -96,7 +96,11 @@ func (g *Group) noteQueues() {
 	}
 	if queues := marked(OutOfRange); queues != nil {
 		q := queues[0]
-		g.note(OutOfRange, "offset out of range in %s: %d, where the queue holds %d to %d", nameQueues(queues), *q.Committed, *q.Min, *q.Max)
+		text := fmt.Sprintf("offset out of range in %s: %d, where the queue holds %d to %d", nameQueues(queues), *q.Committed, *q.Min, *q.Max)
+		if q.overflow != "" {
+			text += fmt.Sprintf("; %s, so lag counts from %d", q.overflow, q.next)
+		}
+		g.note(OutOfRange, "%s", text)
 	}
 	if queues := where(queuesOf(g.Topics), func(q *Queue) bool { return q.has(NoOffset) && *q.Lag > 0 }); queues != nil {
 		g.note(NoOffset, "never committed in %s (%s)", nameQueues(queues), total(queues, func(q *Queue) *int64 { return q.Lag }))

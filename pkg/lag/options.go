@@ -19,6 +19,9 @@ type Options struct {
 	Window time.Duration
 	// AllTopics also reads the topics that no group consumes, for the producers' metrics.
 	AllTopics bool
+	// Waiting says that a Goal will judge the looks. They then search every topic in full for queues
+	// beyond its read queues, as they do under a limit.
+	Waiting bool
 }
 
 func matchAny(patterns []string, name string) bool {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/group"
@@ -34,8 +35,11 @@ func (s *survey) readQueues(ctx context.Context) {
 			}
 		}
 	}
-	eachTopic(func(_ *Group, topic *Topic) { wanted[topic.Name] = true })
+	eachTopic(func(g *Group, topic *Topic) {
+		wanted[topic.Name] = wanted[topic.Name] || s.Waiting || g.limits.MaxLag != nil || g.limits.MaxAge != nil
+	})
 	s.onBrokers(func(b *brokerView) error { return s.readRanges(ctx, b, wanted) })
+	s.onBrokers(func(b *brokerView) error { return s.readResumptions(ctx, b) })
 	routes := s.readRoutes(ctx, wanted)
 	eachTopic(func(g *Group, topic *Topic) { s.place(g, topic, routes[topic.Name]) })
 	for _, b := range s.brokers {
@@ -99,57 +103,6 @@ func (s *survey) hasGroup(name string) bool {
 	return slices.ContainsFunc(s.brokers, func(b *brokerView) bool { return b.Knows(name) })
 }
 
-func (s *survey) readRanges(ctx context.Context, b *brokerView, wanted map[string]bool) error {
-	var topics []string
-	for topic := range wanted {
-		if _, exists := b.Topics[topic]; exists {
-			topics = append(topics, topic)
-		}
-	}
-	tables, err := cluster.Each(topics, func(topic string) (map[cluster.Queue]cluster.Range, error) {
-		table, err := s.reader.Ranges(ctx, b.Broker, topic)
-		if err != nil {
-			return nil, s.tolerate(err)
-		}
-		return table, nil
-	})
-	b.ranges = map[cluster.Queue]cluster.Range{}
-	unlisted, answered := map[cluster.Queue]bool{}, map[string]bool{}
-	for i, table := range tables {
-		maps.Copy(b.ranges, table)
-		answered[topics[i]] = table != nil
-	}
-	if err != nil {
-		return err
-	}
-	// A broker's table lacks the queues that were taken away, and on 4.x those that are only read.
-	check := func(queue cluster.Queue) {
-		if _, listed := b.ranges[queue]; !listed && answered[queue.Topic] && queue.QueueId >= 0 {
-			unlisted[queue] = true
-		}
-	}
-	for _, topic := range topics {
-		for id := range b.Topics[topic].ReadQueues {
-			check(cluster.Queue{Topic: topic, BrokerName: b.Name, QueueId: id})
-		}
-	}
-	for _, g := range s.look.Groups {
-		for queue := range b.Offsets[g.Name] {
-			check(queue)
-		}
-	}
-	_, err = cluster.Each(slices.Collect(maps.Keys(unlisted)), func(queue cluster.Queue) (struct{}, error) {
-		held, err := s.reader.Range(ctx, b.Broker, queue)
-		if err == nil {
-			s.mu.Lock()
-			b.ranges[queue] = held
-			s.mu.Unlock()
-		}
-		return struct{}{}, s.tolerate(err)
-	})
-	return err
-}
-
 // readRoutes learns from the name servers which queues lie on the brokers whose masters did not answer.
 // A topic whose route is unknown is left out.
 func (s *survey) readRoutes(ctx context.Context, wanted map[string]bool) map[string]*cluster.Route {
@@ -158,15 +111,19 @@ func (s *survey) readRoutes(ctx context.Context, wanted map[string]bool) map[str
 		return routes
 	}
 	// The look already has an error, and a missing route only makes more of it unknown.
-	found, _ := cluster.Each(slices.Collect(maps.Keys(wanted)), func(topic string) (*cluster.Route, error) {
+	var silent atomic.Bool
+	found := cluster.Map(slices.Collect(maps.Keys(wanted)), func(topic string) *cluster.Route {
+		if silent.Load() {
+			return nil
+		}
 		route, err := s.reader.Route(ctx, topic)
-		if err == nil {
-			return &route, nil
+		if err == nil || cluster.IsIncomplete(err) {
+			return &route
 		}
-		if errors.Is(err, cluster.ErrNoTopic) {
-			return nil, nil
+		if !errors.Is(err, cluster.ErrNoTopic) {
+			silent.Store(true)
 		}
-		return nil, err
+		return nil
 	})
 	for _, route := range found {
 		if route != nil {
@@ -197,11 +154,10 @@ func (s *survey) place(g *Group, topic *Topic, route *cluster.Route) {
 			continue
 		}
 		topic.Queues = slices.Grow(topic.Queues, settings.ReadQueues)
-		for id := 0; ; id++ {
+		count, whole := b.queueCounts[topic.Name]
+		allKnown = allKnown && whole
+		for id := range max(count, settings.ReadQueues) {
 			key := cluster.Queue{Topic: topic.Name, BrokerName: b.Name, QueueId: id}
-			if _, read := b.ranges[key]; !read && id >= settings.ReadQueues {
-				break
-			}
 			if q := b.queue(g, key, settings); id < settings.ReadQueues || q.Stranded > 0 {
 				topic.Queues = append(topic.Queues, q)
 			}
@@ -234,8 +190,16 @@ func (b *brokerView) queue(g *Group, key cluster.Queue, settings cluster.TopicCo
 		return q
 	}
 	backlog := group.BacklogOf(held, q.Committed)
+	if backlog.Overflow && !b.stale {
+		resumption, judged := b.resumptions[position{key, *q.Committed}]
+		if !judged {
+			q.Notes = append(q.Notes, OutOfRange)
+			return q
+		}
+		backlog.Next, backlog.Lag, q.overflow = resumption.Next, held.Max-resumption.Next, resumption.Reason()
+	}
 	if key.QueueId >= settings.ReadQueues {
-		q.Stranded, backlog.Lag = backlog.Lag, 0
+		q.Stranded = backlog.Lag
 	}
 	q.next, q.Lag, q.Expired = backlog.Next, &backlog.Lag, &backlog.Expired
 	mark := func(kind Kind, applies bool) {
@@ -256,7 +220,7 @@ func (b *brokerView) queue(g *Group, key cluster.Queue, settings cluster.TopicCo
 		q.State = NeverCommitted
 	case backlog.Lag > 0:
 		q.State = Behind
-	default:
+	case !backlog.Overflow:
 		q.State = CaughtUp
 	}
 	return q

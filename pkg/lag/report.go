@@ -78,10 +78,12 @@ func (c *Cluster) Lag() (sum int64) {
 	return sum
 }
 
-// Broker says whether a broker's master answered.
+// Broker says whether a broker's master answered. A look covers the brokers that are Up.
 type Broker struct {
 	Name string `json:"name"`
 	Up   bool   `json:"up"`
+	// Missing is set for a broker that ought to be there, and that no name server lists.
+	Missing bool `json:"missing"`
 }
 
 // Rates are in messages a second. They are nil until there are two looks.
@@ -147,7 +149,7 @@ type Queue struct {
 	Lag       *int64 `json:"lag"`
 	// Expired messages were deleted before the group read them.
 	Expired *int64 `json:"expired"`
-	// Stranded messages lie beyond the topic's read queues, where no consumer looks.
+	// Stranded messages lie beyond the topic's read queues, where no consumer looks. They are part of Lag.
 	Stranded  int64    `json:"stranded"`
 	OldestAge *float64 `json:"oldest_age_seconds"`
 	State     State    `json:"state"`
@@ -159,6 +161,8 @@ type Queue struct {
 	Topic string `json:"-"`
 	// next is the offset that the group will really read next.
 	next int64
+	// overflow says why its offset is beyond the queue's end, or is "".
+	overflow string
 	// storedAt is the time of the message at next, where it was read.
 	storedAt time.Time
 	// still is how long its offset has stood before a backlog.
@@ -222,6 +226,18 @@ func sum[N int64 | float64](queues iter.Seq[*Queue], figure func(*Queue) *N) *N 
 
 func lagOf(queues iter.Seq[*Queue]) *int64 {
 	return sum(queues, func(q *Queue) *int64 { return q.Lag })
+}
+
+// lagOfTopics is nil also where a topic may have queues that were not found.
+func lagOfTopics(topics []Topic) *int64 {
+	var total int64
+	for _, topic := range topics {
+		if topic.Lag == nil {
+			return nil
+		}
+		total += *topic.Lag
+	}
+	return &total
 }
 
 func oldestOf(queues iter.Seq[*Queue]) *float64 {

@@ -46,7 +46,7 @@ func (s *survey) totalRetries(g *Group, allListed bool) {
 		return
 	}
 	g.RetryWaiting = &waiting
-	if lagOf(queuesOf(g.RetryTopics)) != nil {
+	if lagOfTopics(g.RetryTopics) != nil {
 		g.RetryLag = new(g.RetryAtLeast)
 	}
 }
@@ -69,5 +69,5 @@ func (s *survey) reportUncounted(b *brokerView) {
 // lacksOnlyWaiting reports whether all is known of a group but its retries that wait out their delay.
 func (g *Group) lacksOnlyWaiting() bool {
 	stale := where(queuesOf(g.Topics), func(q *Queue) bool { return q.has(Stale) })
-	return g.Lag != nil && g.RetryWaiting == nil && lagOf(queuesOf(g.RetryTopics)) != nil && stale == nil
+	return g.Lag != nil && g.RetryWaiting == nil && lagOfTopics(g.RetryTopics) != nil && stale == nil
 }

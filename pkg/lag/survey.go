@@ -20,6 +20,8 @@ type survey struct {
 	reader  *cluster.Reader
 	brokers []*brokerView
 	look    *Cluster
+	// viewFailed is set where brokers may not be all of the cluster's.
+	viewFailed bool
 
 	mu       sync.Mutex
 	reported map[string]bool
@@ -31,13 +33,17 @@ type survey struct {
 type brokerView struct {
 	// Master is the address to ask, which is a slave's when stale is set.
 	cluster.Broker
-	stale bool
+	stale, missing bool
 	// listed is set once groups, topics and offsets are read, and givenUp once it has failed to answer.
 	listed, givenUp bool
 
 	cluster.Inventory
 	presences map[string]cluster.Presence
 	ranges    map[cluster.Queue]cluster.Range
+	// queueCounts has the topics of which every queue was read, those beyond the read queues included.
+	queueCounts map[string]int
+	// resumptions are by the offsets that lie beyond their queue's end.
+	resumptions map[position]cluster.Resumption
 	// waiting are each group's retries that wait out their delay: all of them if waitingCounted is set.
 	waiting        map[string]int64
 	waitingCounted bool
@@ -82,7 +88,7 @@ func (s *survey) onBrokers(step func(*brokerView) error) {
 
 // whole reports whether every broker gave its lists. If not, any group may read more than is known.
 func (s *survey) whole() bool {
-	return !slices.ContainsFunc(s.brokers, func(b *brokerView) bool { return !b.listed })
+	return !s.viewFailed && !slices.ContainsFunc(s.brokers, func(b *brokerView) bool { return !b.listed })
 }
 
 func (s *survey) readCatalogs(ctx context.Context) {

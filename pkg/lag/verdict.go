@@ -50,8 +50,8 @@ func (s *survey) total(g *Group) {
 	}
 	s.totalRetries(g, allListed)
 	if allListed {
-		g.Lag, g.OldestAge = lagOf(queuesOf(g.Topics)), oldestOf(queuesOf(g.Topics))
-		g.DeadLetters = lagOf(queuesOf(g.deadLetters))
+		g.Lag, g.OldestAge = lagOfTopics(g.Topics), oldestOf(queuesOf(g.Topics))
+		g.DeadLetters = lagOfTopics(g.deadLetters)
 	}
 }
 
@@ -64,11 +64,11 @@ func (g *Group) stateNow() State {
 	switch {
 	case g.online.Broadcast:
 		return Broadcast
-	case g.Lag == nil || lagOf(queuesOf(g.RetryTopics)) == nil || stale:
+	case g.Lag == nil || lagOfTopics(g.RetryTopics) == nil || stale:
 		return Unknown
 	case !committed && (g.backlog() > 0 || *g.Members == 0):
 		return NeverCommitted
-	case g.backlog() == 0 && g.RetryLag == nil:
+	case g.backlog() == 0 && (g.RetryLag == nil || g.overflows()):
 		return Unknown
 	case g.backlog() == 0:
 		return CaughtUp
@@ -76,6 +76,11 @@ func (g *Group) stateNow() State {
 		return NoConsumer
 	}
 	return Behind
+}
+
+// overflows reports whether an offset is beyond its queue's end. What is stored up to there may be skipped.
+func (g *Group) overflows() bool {
+	return where(g.Queues(), func(q *Queue) bool { return q.overflow != "" }) != nil
 }
 
 // backlog is all that the group is known to have left, retries included.
