@@ -3,10 +3,12 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/consume"
 	"github.com/mqdual/mqdual/pkg/guard"
 )
 
@@ -50,6 +52,9 @@ func codeOf(err error) exitCode {
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return code
 	}
+	if onlyRejected(err) {
+		return exitFound
+	}
 	if _, ok := errors.AsType[*guard.Refusal](err); ok {
 		return exitRefused
 	}
@@ -57,4 +62,17 @@ func codeOf(err error) exitCode {
 		return exitUsage
 	}
 	return exitIncomplete
+}
+
+// onlyRejected reports whether all that went wrong is that a drain has left rejected messages.
+func onlyRejected(err error) bool {
+	switch wrapper := err.(type) { //nolint:errorlint // It walks the tree itself.
+	case *consume.RejectedError:
+		return true
+	case interface{ Unwrap() error }:
+		return onlyRejected(wrapper.Unwrap())
+	case interface{ Unwrap() []error }:
+		return !slices.ContainsFunc(wrapper.Unwrap(), func(inner error) bool { return !onlyRejected(inner) })
+	}
+	return false
 }

@@ -153,6 +153,7 @@ func (r *lagRun) chooseMode() func(context.Context) error {
 	case r.watch:
 		mode, window = r.runWatch, time.Minute
 	case r.wait:
+		r.Waiting = true
 		// The limits are the goal there, and the config's own are for alerts.
 		mode, window, interval = r.runWait, 30*time.Second, time.Second
 		r.Settings.LagLimits, r.Settings.Groups = config.LagLimits{}, nil

@@ -1,12 +1,14 @@
 package consume
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
@@ -18,39 +20,89 @@ const (
 	othersPoll = 250 * time.Millisecond
 )
 
-// drainGoal is where each queue ended at the start, for the queues that have not got there yet.
-type drainGoal struct {
-	mu   sync.Mutex
-	ends map[cluster.Queue]int64
-	// unread counts the topics whose ends are still to be learned.
-	unread int
+var errStoppedFirst = errors.New("it was stopped first")
+
+// drain is a consumer's way to the ends that its queues had at the start.
+type drain struct {
+	*instance
+	// lastRoutes are those of the topics and the retry topic when the ends were reached.
+	lastRoutes []cluster.Route
+	// deadAtStart is where each broker's dead letters ended at the start, if it would say.
+	deadAtStart map[string]int64
+
+	endsMu sync.Mutex
+	// ends are those that are not known to be reached, and learned all the queues that were asked.
+	ends    map[cluster.Queue]int64
+	learned map[cluster.Queue]bool
 }
 
-// awaitDrained returns nil once every queue has been handled up to where it ended at the start,
-// by this member or another. The commit of this member's queues follows as it stops.
-func (c *instance) awaitDrained(ctx context.Context, routes []cluster.Route) error {
+func newDrain(c *instance) *drain {
+	return &drain{instance: c, deadAtStart: map[string]int64{}, ends: map[cluster.Queue]int64{}, learned: map[cluster.Queue]bool{}}
+}
+
+// await returns nil once every queue has been handled up to where it ended at the start, by this
+// member or another. The commit of this member's queues follows as it stops, and then result.
+func (d *drain) await(ctx context.Context, routes []cluster.Route) error {
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	goal := &drainGoal{ends: map[cluster.Queue]int64{}, unread: len(c.refresh)}
-	for topic := range c.refresh {
-		loops.Go(func() { c.learnEnds(ctx, goal, topic, routes) })
-	}
 	loops.Go(func() {
 		for cluster.Sleep(ctx, othersPoll) == nil {
-			c.troubles.persist(ctx, "the queues that this member does not read", func() error { return c.checkOthers(ctx, goal) })
+			d.troubles.persist(ctx, "the queues that this member does not read", func() error { return d.checkOthers(ctx) })
 		}
 	})
-
-	lastLeft, lastProgress := int64(-1), c.created
-	for cluster.Sleep(ctx, drainPoll) == nil {
-		trouble, troubled := c.troubles.oldest()
-		if !troubled {
-			trouble, troubled = c.scheduler.unreachableTarget()
+	topics := slices.Sorted(maps.Keys(d.refresh))
+	err := d.reach(ctx, &loops, topics, func(topic string) {
+		route := d.firstRoute(ctx, topic, routes)
+		var asking sync.WaitGroup
+		for _, part := range route.Parts {
+			asking.Go(func() { d.learnDeadLetters(ctx, part.Broker) })
 		}
-		left, done := c.remaining(goal, troubled)
-		if done {
+		d.learnEnds(ctx, route)
+		asking.Wait()
+	})
+	if err != nil {
+		return err
+	}
+
+	// Meanwhile a broker may have come back or gone, and retries may have become due.
+	d.lastRoutes = make([]cluster.Route, len(topics))
+	gaps := make([]error, len(topics))
+	err = d.reach(ctx, &loops, topics, func(topic string) {
+		i := slices.Index(topics, topic)
+		d.lastRoutes[i], gaps[i] = d.lastRoute(ctx, topic)
+		d.learnEnds(ctx, d.lastRoutes[i])
+	})
+	if err != nil {
+		return err
+	}
+	if gap := cluster.JoinFailures(gaps...); gap != nil {
+		return fmt.Errorf("%w: %w", ErrNotDrained, gap)
+	}
+	return nil
+}
+
+// reach learns the ends of each topic, side by side, and waits until all are reached.
+func (d *drain) reach(ctx context.Context, loops *sync.WaitGroup, topics []string, learn func(topic string)) error {
+	var learnedTopics atomic.Int64
+	for _, topic := range topics {
+		loops.Go(func() {
+			learn(topic)
+			if ctx.Err() == nil {
+				learnedTopics.Add(1)
+			}
+		})
+	}
+	lastLeft, lastProgress := int64(-1), time.Now()
+	for cluster.Sleep(ctx, drainPoll) == nil {
+		trouble, troubled := d.troubles.oldest()
+		if !troubled {
+			trouble, troubled = d.scheduler.unreachableTarget()
+		}
+		allLearned := learnedTopics.Load() == int64(len(topics))
+		left, done := d.remaining(troubled)
+		if allLearned && done {
 			return nil
 		}
 		if !troubled {
@@ -60,11 +112,11 @@ func (c *instance) awaitDrained(ctx context.Context, routes []cluster.Route) err
 			lastProgress = time.Now()
 		}
 		lastLeft = left
-		if min(time.Since(trouble.since), time.Since(lastProgress)) >= c.options.GiveUpAfter {
+		if min(time.Since(trouble.since), time.Since(lastProgress)) >= d.options.GiveUpAfter {
 			return fmt.Errorf("%w: %w", ErrNotDrained, trouble.err)
 		}
 	}
-	return fmt.Errorf("%w: it was stopped first", ErrNotDrained)
+	return fmt.Errorf("%w: %w", ErrNotDrained, errStoppedFirst)
 }
 
 // unreachableTarget is the outage of a sink that forwards to a cluster, which a drain gives up on
@@ -76,96 +128,176 @@ func (s *scheduler) unreachableTarget() (trouble, bool) {
 	return trouble{err: s.outage.err, since: s.outage.since}, fromCluster
 }
 
-func (c *instance) learnEnds(ctx context.Context, goal *drainGoal, topic string, routes []cluster.Route) {
-	var route cluster.Route
-	if i := slices.IndexFunc(routes, func(r cluster.Route) bool { return r.Topic == topic }); i >= 0 {
-		route = routes[i]
+// firstRoute waits until a topic has queues. The retry topic may have none.
+func (d *drain) firstRoute(ctx context.Context, topic string, known []cluster.Route) cluster.Route {
+	route := cluster.Route{Topic: topic}
+	if i := slices.IndexFunc(known, func(r cluster.Route) bool { return r.Topic == topic }); i >= 0 {
+		route = known[i]
 	}
-	for len(route.Queues()) == 0 && topic != c.retryTopic() {
-		if cluster.Sleep(ctx, othersPoll) != nil {
-			return
+	for len(route.Queues()) == 0 && topic != d.retryTopic() && cluster.Sleep(ctx, othersPoll) == nil {
+		route = d.route(topic)
+	}
+	return route
+}
+
+// lastRoute asks the name servers until they answer. gap says why the route may lack brokers.
+func (d *drain) lastRoute(ctx context.Context, topic string) (route cluster.Route, gap error) {
+	d.troubles.persist(ctx, "the route of "+topic, func() error {
+		var err error
+		route, err = d.member.Route(ctx, topic)
+		switch {
+		case cluster.IsIncomplete(err):
+			gap = err
+		case errors.Is(err, cluster.ErrNoTopic) && topic == d.retryTopic():
+		default:
+			return err
 		}
-		route = c.route(topic)
-	}
+		return nil
+	})
+	return route, gap
+}
+
+// learnEnds adds the ends of a route's queues that are new to it, and of the retry queues in any case.
+func (d *drain) learnEnds(ctx context.Context, route cluster.Route) {
+	topic, isRetry := route.Topic, route.Topic == d.retryTopic()
 	var brokers sync.WaitGroup
 	for _, part := range route.Parts {
 		queues := part.Queues(topic)
-		queues = allocate(c.Tuning, topic, queues, []string{c.member.ClientID}, c.member.ClientID) // Not those of other machine rooms.
+		queues = allocate(d.Tuning, topic, queues, []string{d.member.ClientID}, d.member.ClientID) // Not those of other machine rooms.
+		d.endsMu.Lock()
+		queues = slices.DeleteFunc(queues, func(queue cluster.Queue) bool { return d.learned[queue] && !isRetry })
+		d.endsMu.Unlock()
 		brokers.Go(func() {
 			broker := part.Broker
-			c.troubles.persist(ctx, "reading "+topic+" on "+broker.Name, func() error {
-				ends, err := cluster.Each(queues, func(queue cluster.Queue) (int64, error) { return c.member.MaxOffset(ctx, broker, queue) })
+			d.troubles.persist(ctx, "reading "+topic+" on "+broker.Name, func() error {
+				err := d.addEnds(ctx, broker, topic, queues)
 				if err != nil {
-					broker = c.route(topic).Broker(broker.Name)
-					return err
+					broker = d.route(topic).Broker(broker.Name)
 				}
-				goal.mu.Lock()
-				defer goal.mu.Unlock()
-				for i, queue := range queues {
-					if ends[i] > 0 {
-						goal.ends[queue] = ends[i]
-					}
-				}
-				return nil
+				return err
 			})
 		})
 	}
 	brokers.Wait()
-	goal.mu.Lock()
-	defer goal.mu.Unlock()
-	if ctx.Err() == nil {
-		goal.unread--
+}
+
+func (d *drain) addEnds(ctx context.Context, broker cluster.Broker, topic string, queues []cluster.Queue) error {
+	// Without a master, the route may show no queue that can be read.
+	if broker.Master == "" {
+		return fmt.Errorf("cannot read %s on broker %s: %w", topic, broker.Name, cluster.ErrNoMaster)
+	}
+	ends, err := cluster.Each(queues, func(queue cluster.Queue) (int64, error) { return d.member.MaxOffset(ctx, broker, queue) })
+	if err != nil {
+		return err
+	}
+	read := d.route(topic)
+	routed := read.Queues()
+	d.endsMu.Lock()
+	defer d.endsMu.Unlock()
+	for i, queue := range queues {
+		d.learned[queue] = true
+		if ends[i] == 0 && topic == d.retryTopic() {
+			continue
+		}
+		d.ends[queue] = ends[i]
+		if read.Topic != "" && !slices.Contains(routed, queue) {
+			d.refresh[topic].raise()
+		}
+	}
+	return nil
+}
+
+// learnDeadLetters tries once, since a drain can do without: it counts its own dead letters too.
+func (d *drain) learnDeadLetters(ctx context.Context, broker cluster.Broker) {
+	end, err := d.deadLetterEnd(ctx, broker)
+	d.endsMu.Lock()
+	defer d.endsMu.Unlock()
+	if before, known := d.deadAtStart[broker.Name]; err == nil && (!known || end < before) {
+		d.deadAtStart[broker.Name] = end
 	}
 }
 
 // remaining reports whether all of this member's queues are there. It is asked often, so it counts
 // what they still have to go only if told to, and else stops at the first that is not.
-func (c *instance) remaining(goal *drainGoal, count bool) (left int64, done bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	goal.mu.Lock()
-	defer goal.mu.Unlock()
-	done = goal.unread == 0 && c.assigned
-	for topic := range c.Topics {
-		_, started := c.routes[topic]
+func (d *drain) remaining(count bool) (left int64, done bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.endsMu.Lock()
+	defer d.endsMu.Unlock()
+	done = d.assigned
+	for topic := range d.Topics {
+		_, started := d.routes[topic]
 		done = done && started
 	}
-	for queue, end := range goal.ends {
-		position := int64(-1)
-		if owned := c.owned[queue]; owned != nil && !owned.revoked() && owned.lastPull.Load() > 0 {
-			position = min(owned.position.Load(), owned.pulled.Load())
-			if now := owned.end.Load(); now >= 0 {
-				end = min(end, now) // A broker that has lost messages will never get to the old end.
-			}
-		}
-		if left += max(end-position, 0); left > 0 && !count {
+	for queue, end := range d.ends {
+		left += leftIn(d.owned[queue], end)
+		if left > 0 && !count {
 			break
 		}
 	}
 	return left, done && left == 0
 }
 
+// leftIn is how far a queue is from an end. It is above 0 for one that this member does not read.
+func leftIn(owned *ownedQueue, end int64) int64 {
+	if owned == nil || owned.revoked() {
+		return end + 1
+	}
+	position, pulled, endNow := owned.position.Load(), owned.pulled.Load(), owned.end.Load()
+	if end == 0 && position == 0 {
+		return 0 // Its first pull waits for a message.
+	}
+	// An offset beyond the queue's end is about to be moved back.
+	if owned.lastPull.Load() == 0 || endNow < 0 || position > endNow {
+		return end + 1
+	}
+	// A broker that has lost messages will never get to the old end.
+	return max(min(end, endNow)-min(position, pulled), 0)
+}
+
 // checkOthers drops the queues that other members have committed to their ends. A queue whose
 // broker has gone is not anybody's, and stays.
-func (c *instance) checkOthers(ctx context.Context, goal *drainGoal) error {
-	c.mu.Lock()
-	goal.mu.Lock()
-	ends := maps.Clone(goal.ends)
+func (d *drain) checkOthers(ctx context.Context) error {
+	d.mu.Lock()
+	d.endsMu.Lock()
+	ends, assigned := maps.Clone(d.ends), d.assigned
 	maps.DeleteFunc(ends, func(queue cluster.Queue, _ int64) bool {
-		_, started := c.routes[queue.Topic]
-		return !started || c.owned[queue] != nil && !c.owned[queue].revoked()
+		_, started := d.routes[queue.Topic]
+		return !started || !assigned || d.owned[queue] != nil && !d.owned[queue].revoked()
 	})
-	goal.mu.Unlock()
-	c.mu.Unlock()
+	d.endsMu.Unlock()
+	d.mu.Unlock()
 
-	_, err := cluster.Each(slices.Collect(maps.Keys(ends)), func(queue cluster.Queue) (struct{}, error) {
-		committed, err := c.member.ResumeOffset(ctx, c.brokerOf(queue), c.Group, queue)
-		if err == nil && committed >= ends[queue] {
-			goal.mu.Lock()
-			defer goal.mu.Unlock()
-			delete(goal.ends, queue)
+	_, err := cluster.Gather(slices.Collect(maps.Keys(ends)), func(queue cluster.Queue) (none struct{}, _ error) {
+		reached, err := d.othersReached(ctx, queue, ends[queue])
+		d.endsMu.Lock()
+		defer d.endsMu.Unlock()
+		if reached && d.ends[queue] == ends[queue] {
+			delete(d.ends, queue)
 		}
-		return struct{}{}, err
+		return none, err
 	})
-	return err
+	return cmp.Or(cluster.Failures(err)...)
+}
+
+func (d *drain) othersReached(ctx context.Context, queue cluster.Queue, end int64) (bool, error) {
+	route := d.route(queue.Topic)
+	broker := route.Broker(queue.BrokerName)
+	committed, err := d.member.ResumeOffset(ctx, broker, d.Group, queue)
+	if err != nil {
+		return false, err
+	}
+	endNow, err := d.member.MaxOffset(ctx, broker, queue)
+	if err != nil {
+		return false, err
+	}
+	// An offset beyond the queue's end is from before the queue was made anew.
+	if committed >= min(end, endNow) && committed <= endNow {
+		return true, nil
+	}
+	if !slices.Contains(route.Queues(), queue) {
+		d.refresh[queue.Topic].raise()
+		return false, fmt.Errorf("%s can no longer be read; check the topic's readQueueNums and perm", cluster.QueueName(queue))
+	}
+	return false, nil
 }

@@ -86,13 +86,14 @@ func (c *instance) run(ctx context.Context, routes []cluster.Route) error {
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	defer stopBackground()
+	whole := ctx
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	drained := make(chan error, 1)
+	drain, drained := newDrain(c), make(chan error, 1)
 	if c.options.UntilDrained {
 		go func() {
-			drained <- c.awaitDrained(ctx, routes)
+			drained <- drain.await(ctx, routes)
 			stop()
 		}()
 	}
@@ -102,7 +103,7 @@ func (c *instance) run(ctx context.Context, routes []cluster.Route) error {
 
 	err := c.awaitQueues()
 	if c.options.UntilDrained {
-		err = errors.Join(<-drained, err)
+		err = drain.result(whole, <-drained, err)
 	}
 	stopBackground()
 	c.leave()

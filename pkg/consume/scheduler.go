@@ -44,6 +44,7 @@ type scheduler struct {
 	// wake ends a wait for a rate limit or a backoff, and watchdog times calls out.
 	wake, watchdog *time.Timer
 	watching       bool
+	rejected       rejectedMessages
 	counts         Counts
 	// batchTime is a moving average of the time that the sink takes.
 	batchTime time.Duration

@@ -34,7 +34,7 @@ func (s *scheduler) settle(j *job, result error) time.Time {
 	if l.state != ended {
 		if rejections := s.sort(j, result, now); len(rejections) > 0 {
 			s.mu.Unlock()
-			rejections, _ = cluster.Each(rejections, s.handBack) // Each rejection carries its own error.
+			rejections = cluster.Map(rejections, s.handBack)
 			s.mu.Lock()
 			s.conclude(l, rejections)
 			now = s.now()
@@ -63,6 +63,9 @@ func (s *scheduler) sort(j *job, result error, now time.Time) (rejections []reje
 			err = outcomes[i]
 		}
 		if (err == nil || errors.Is(err, ErrDuplicate) || errors.Is(err, ErrHeldBack)) && (!inOrder || finished == i) {
+			if e.setback != nil {
+				s.rejected.release(l, e)
+			}
 			s.finish(l, e)
 			finished++
 			switch {
@@ -117,16 +120,16 @@ func (s *scheduler) noteAvailability(down *UnavailableError, probe bool) {
 }
 
 // handBack gives a rejected message to its broker, unless it must be retried in place.
-func (s *scheduler) handBack(r rejection) (rejection, error) {
+func (s *scheduler) handBack(r rejection) rejection {
 	maxRetries := *s.spec.Retries
 	if r.final {
 		maxRetries = 0 // The broker does not know of retries made here.
 	} else if s.spec.ordered() {
-		return r, nil
+		return r
 	}
 	r.err = s.sendBack(s.ctx, r.entry.message, maxRetries)
 	r.takenBack = r.err == nil
-	return r, nil
+	return r
 }
 
 // conclude finishes the messages that the broker took back. The others hold the offset.
@@ -149,12 +152,15 @@ func (s *scheduler) conclude(l *ledger, rejections []rejection) {
 				s.log.Warn("the message was rejected, and will be retried", details...)
 			}
 		}
+		s.rejected.takenBack = s.rejected.takenBack || r.takenBack
 		if l.state == ended {
 			continue
 		}
 		if r.takenBack {
+			s.rejected.release(l, r.entry)
 			s.finish(l, r.entry)
 		} else {
+			s.rejected.hold(l, r.entry)
 			s.retryLater(l, r.entry)
 		}
 	}
