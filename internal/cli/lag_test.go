@@ -99,6 +99,7 @@ func TestLagTableShowsTheWorstAndFoldsTheHealthy(t *testing.T) {
 
 	yaml += "lag: {ignore: [v4/legacy_*]}\n"
 	want := `v4  303 groups, lag 1,206
+  covers broker-a
   GROUP                     STATE          LAG    AGE  MEMBERS  RETRY  DEAD
   payments                  no-consumer  1,200     2h        0      0     0
   prod_cg_order_aggregator  no-consumer      6  2d22h        0      0     0
@@ -185,7 +186,8 @@ func TestLagNoticesMissingBrokersAndNameServers(t *testing.T) {
 	first, second := simulated.Brokers[0], simulated.Brokers[1]
 	second.SetDown(true)
 	yaml := testbed.YAML(c)
-	startLag(t, yaml+fmt.Sprintf("    expect-brokers: [%q, %q]\n", first.Address, second.Address)).expect(t, 0, "warning: v4: the name servers do not list "+second.Address)
+	startLag(t, yaml+fmt.Sprintf("    expect-brokers: [%q, %q]\n", first.Address, second.Address)).
+		expect(t, 3, "covers broker-a; not "+second.Address, "error: v4: broker "+second.Address+" is missing", "mqdual broker forget")
 	startLag(t, yaml+fmt.Sprintf("    expect-brokers: [%q]\n", second.Address)).expect(t, 3, "this may be another cluster")
 	first.SetDown(true)
 	startLag(t, yaml).expect(t, 3, "incomplete, lag unknown", "no broker is registered")

@@ -84,7 +84,7 @@ func TestARejectedBatchTakesOnlyTheCulpritAlong(t *testing.T) {
 			}
 			return consume.Handler(in.handle).Deliver(ctx, batch)
 		})
-		drain(t, consumer)
+		drainOneDead(t, consumer)
 		equal(t, "accepted", len(in.messages()), 19)
 		awaitDeadLetters(t, c, consumer.Group, 1)
 	})
@@ -142,7 +142,7 @@ func TestAMessageThatAloneBreaksTheSinkIsRejected(t *testing.T) {
 			}
 			return nil
 		})
-		equal(t, "counts", drain(t, consumer).Status()[0].Counts, consume.Counts{Accepted: 9, DeadLetters: 1})
+		equal(t, "counts", drainOneDead(t, consumer).Status()[0].Counts, consume.Counts{Accepted: 9, DeadLetters: 1})
 		awaitDeadLetters(t, c, consumer.Group, 1)
 	})
 }

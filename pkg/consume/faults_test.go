@@ -264,6 +264,6 @@ func TestADrainGoesOnBehindAnUndecodableMessage(t *testing.T) {
 	c.SendTo(t, testbed.Queue(topic, 0), testbed.Message{Body: "not zlib", SysFlag: testbed.Zlib})
 	c.Send(t, topic, named("behind")...)
 	simulated.Brokers[0].SetHook(sim.On(wire.Pull, sim.Delay(200*time.Millisecond)))
-	drain(t, consumerOf(c, topic, in))
+	drainOneDead(t, consumerOf(c, topic, in))
 	equalLists(t, "bodies", in.bodies(), []string{"behind"})
 }

@@ -40,7 +40,7 @@ func TestInQueueOrderAFailureHoldsWhatFollows(t *testing.T) {
 
 		// The lock was handed back, or this would wait for a minute.
 		consumer.Retries = new(1)
-		equal(t, "counts", drain(t, consumer).Status()[0].Counts, consume.Counts{Accepted: 2, Retries: 1, DeadLetters: 1})
+		equal(t, "counts", drainOneDead(t, consumer).Status()[0].Counts, consume.Counts{Accepted: 2, Retries: 1, DeadLetters: 1})
 		awaitDeadLetters(t, c, consumer.Group, 1)
 	})
 }

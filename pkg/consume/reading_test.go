@@ -144,7 +144,7 @@ func TestAnUndecodableMessageIsReportedAndDeadLettered(t *testing.T) {
 		c.Send(t, topic, testbed.Message{Body: "this is not zlib", SysFlag: 0x301})
 		c.Send(t, topic, named("c")...)
 		consumer := consumerOf(c, topic, in)
-		drain(t, consumer).awaitLog(t, "broker=broker-a queue=0 offset=1")
+		drainOneDead(t, consumer).awaitLog(t, "broker=broker-a queue=0 offset=1")
 		equalLists(t, "bodies", in.bodies(), []string{"a", "c"})
 		awaitDeadLetters(t, c, consumer.Group, 1)
 	})

@@ -56,7 +56,7 @@ func TestLookingChangesNothingAndNeedsOnlyReadRights(t *testing.T) {
 
 			look := monitor(t, c.As(testbed.ReadOnly), lag.Options{}).Look(t.Context())
 			expect(t, look.Errors, []string{})
-			expect(t, figures(look.Groups[0])+" age "+dump(look.Groups[0].OldestAge), "no-consumer members 0 lag 16 retry 0 dead 0 age null")
+			expect(t, figures(look.Groups[0])+" age "+dump(look.Groups[0].OldestAge), "no-consumer members 0 lag 26 retry 0 dead 0 age null")
 			expect(t, len(look.Warnings), 1)
 			contains(t, dump(look.Warnings), "Sub on the topic and on group TOOLS_CONSUMER")
 
@@ -104,7 +104,7 @@ func TestBrokerThatIsGoneNeverLowersTheTotal(t *testing.T) {
 	testbed.Eventually(t, "the name server to forget broker-b", func() bool { return len(c.Masters(t)) == 1 })
 	look, g = await(t, m, func(_ *lag.Cluster, g *lag.Group) bool { return g.LagAtLeast == 24 })
 	expect(t, g.Lag, nil)
-	contains(t, dump(look.Errors), "broker broker-b is down")
+	contains(t, dump(look.Errors), "broker broker-b (", "is missing")
 
 	testbed.Eventually(t, "the slave to copy the offsets", func() bool {
 		var all struct{ OffsetTable map[string]map[int]int64 }

@@ -43,9 +43,8 @@ func (m *Monitor) Look(ctx context.Context) *Cluster {
 	s.findBrokers(ctx)
 	s.readCatalogs(ctx)
 	s.chooseGroups()
-	awaitCounts := s.countWaiting(ctx, m.schedule)
 	s.readMembers(ctx)
-	awaitCounts()
+	s.countWaiting(ctx, m.schedule)
 	s.readQueues(ctx)
 	s.readAges(ctx, m.storeTimes)
 	if m.options.Window > 0 {
@@ -75,6 +74,9 @@ func (s *survey) findBrokers(ctx context.Context) {
 	view, err := s.reader.View(ctx)
 	for _, failure := range cluster.Failures(err) {
 		s.fail("", failure.Error())
+	}
+	if err != nil && !cluster.IsIncomplete(err) {
+		return
 	}
 	s.viewFailed = err != nil
 	s.look.Warnings = append(s.look.Warnings, view.Notes()...)

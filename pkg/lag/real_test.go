@@ -121,9 +121,9 @@ func TestEveryKindOfOffsetIsCountedAndNamed(t *testing.T) {
 
 		least := time.Since(after).Seconds()
 		g := lookAt(t, c, group)
-		expect(t, figures(g), "no-consumer members 0 lag 26 retry 3 dead 2")
+		expect(t, figures(g), "no-consumer members 0 lag 36 retry 3 dead 2")
 		expect(t, queueFigures(g.Topics[0]), []string{
-			"0..10 at 4 lag 6 []", "0..10 at 10 lag 0 []", "0..10 at 99 lag 0 [out-of-range]",
+			"0..10 at 4 lag 6 []", "0..10 at 10 lag 0 []", "0..10 at 99 lag 10 [out-of-range]",
 			"0..10 at -1 lag 10 [no-offset out-of-range]", "0..10 at null lag 10 [no-offset]",
 		})
 		if most := time.Since(before).Seconds(); g.OldestAge == nil || *g.OldestAge < least-0.002 || *g.OldestAge > most+0.002 {
@@ -167,7 +167,7 @@ func TestQueuesThatWereTakenAwayOrOnlyRead(t *testing.T) {
 		for _, write := range []int{3, 1} {
 			resize(t, c, topic, 1, write, 6)
 			g := lookAt(t, c, group)
-			expect(t, queueFigures(g.Topics[0]), []string{"0..10 at 4 lag 6 []", "0..10 at 4 lag 0 [stranded]", "0..10 at 4 lag 0 [stranded]"})
+			expect(t, queueFigures(g.Topics[0]), []string{"0..10 at 4 lag 6 []", "0..10 at 4 lag 6 [stranded]", "0..10 at 4 lag 6 [stranded]"})
 			contains(t, dump(g.Notes), "12 messages stranded")
 		}
 		resize(t, c, topic, 3, 3, 2)

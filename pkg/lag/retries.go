@@ -3,26 +3,23 @@ package lag
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
-// countWaiting starts to count the retries that wait out their delay, and returns the call that awaits
-// the counts. It belongs after the offsets and before the queues' ends: a retry that becomes due
-// meanwhile is then in one figure or both.
-func (s *survey) countWaiting(ctx context.Context, schedule *cluster.Schedule) (await func()) {
-	var counting sync.WaitGroup
-	for _, b := range s.brokers {
-		if b.givenUp || b.stale || len(s.look.Groups) == 0 {
-			continue
-		}
-		counting.Go(func() {
+// countWaiting counts the retries that wait out their delay. It belongs after the offsets and before
+// the queues' ends: a retry that becomes due meanwhile is then in one figure or both.
+func (s *survey) countWaiting(ctx context.Context, schedule *cluster.Schedule) {
+	s.onBrokers(func(b *brokerView) error {
+		if !b.stale && len(s.look.Groups) > 0 {
 			b.waiting, b.waitingErr = schedule.WaitingRetries(ctx, b.Broker, b.Settings)
 			b.waitingCounted = b.waitingErr == nil
-		})
-	}
-	return counting.Wait
+		}
+		if cluster.IsSilence(b.waitingErr) {
+			return b.waitingErr
+		}
+		return nil
+	})
 }
 
 // totalRetries adds up a group's retries, due and waiting.

@@ -1,0 +1,175 @@
+package consume_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/mqdual/mqdual/internal/sim"
+	"github.com/mqdual/mqdual/internal/sim/simtest"
+	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/consume"
+	"github.com/mqdual/mqdual/pkg/message"
+)
+
+func startDrain(t *testing.T, consumer consume.Consumer) *run {
+	t.Helper()
+	return start(t, consume.Options{UntilDrained: true, GiveUpAfter: testbed.Patience}, consumer)
+}
+
+// expectRejected waits for a drain that reads everything and leaves rejected messages.
+func (r *run) expectRejected(t *testing.T, want consume.RejectedError) *run {
+	t.Helper()
+	err := r.wait(t)
+	got, rejected := errors.AsType[*consume.RejectedError](err)
+	if !rejected || *got != want || errors.Is(err, consume.ErrNotDrained) {
+		t.Fatalf("got %v, want %v", err, &want)
+	}
+	return r
+}
+
+func (r *run) expectNotDrained(t *testing.T, text string) {
+	t.Helper()
+	if err := r.wait(t); !errors.Is(err, consume.ErrNotDrained) || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got %v, want it not drained for %q", err, text)
+	}
+}
+
+// drainOneDead is drain for a run that dead-letters one message.
+func drainOneDead(t *testing.T, consumer consume.Consumer) *run {
+	t.Helper()
+	return startDrain(t, consumer).expectRejected(t, consume.RejectedError{Dead: 1})
+}
+
+func TestADrainCountsRetriesUntilTheyAreAccepted(t *testing.T) {
+	t.Parallel()
+	simulated, c := simtest.Start(t, sim.Options{RetryDelay: time.Hour})
+	topic, in := c.Topic(t, 2), &inbox{decide: rejectUntilAttempt("b", 2)}
+	c.Send(t, topic, named("a", "b", "b")...)
+	consumer := consumerOf(c, topic, in)
+	startDrain(t, consumer).expectRejected(t, consume.RejectedError{Retrying: 2})
+
+	simulated.Brokers[0].DeliverDelayed(3)
+	startDrain(t, consumer).expectRejected(t, consume.RejectedError{Retrying: 1})
+	simulated.Brokers[0].DeliverDelayed(3)
+	drain(t, consumer)
+	equalLists(t, "bodies", in.bodies(), []string{"a", "b", "b"})
+}
+
+func TestADrainTakesTheRetriesThatBecomeDueMeanwhile(t *testing.T) {
+	t.Parallel()
+	simulated, c := simtest.Start(t, sim.Options{RetryDelay: time.Hour})
+	topic, rejectOnce := c.Topic(t, 1), rejectUntilAttempt("a", 2)
+	c.Send(t, topic, named("a", "b")...)
+	in := &inbox{decide: func(ctx context.Context, m *message.Message) error {
+		if string(m.Body) == "b" {
+			simulated.Brokers[0].DeliverDelayed(3)
+		}
+		return rejectOnce(ctx, m)
+	}}
+	consumer := consumerOf(c, topic, in)
+	consumer.Concurrency = 1
+	drain(t, consumer)
+	equalLists(t, "bodies", in.bodies(), []string{"a", "b"})
+}
+
+func TestADrainCountsANewerMessageThatItRetriesInPlace(t *testing.T) {
+	t.Parallel()
+	simulated, c := simtest.Start(t, sim.Options{})
+	broker, topic := simulated.Brokers[0], c.Topic(t, 2)
+	c.SendTo(t, testbed.Queue(topic, 0), named("old")...)
+	var tries atomic.Int64
+	in := &inbox{decide: func(ctx context.Context, m *message.Message) error {
+		if string(m.Body) == "new" {
+			tries.Add(1)
+			return errors.New("refused by the test")
+		}
+		for tries.Load() < 2 && ctx.Err() == nil {
+			time.Sleep(5 * time.Millisecond)
+		}
+		return nil
+	}}
+	consumer := consumerOf(c, topic, in)
+	consumer.Order, consumer.Concurrency = config.OrderQueue, 2
+	broker.SetOffset(consumer.Group, topic, 0, 0)
+	var endRead atomic.Bool
+	broker.SetHook(sim.On(wire.MaxOffset, func(request *wire.Frame, serve func() *wire.Frame) *wire.Frame {
+		reply := serve()
+		if request.Fields.Get("topic") == topic && request.Fields.Get("queueId") == "1" && !endRead.Swap(true) {
+			broker.Store(message.Message{Topic: topic, Queue: 1, Body: []byte("new")}, 0)
+		}
+		return reply
+	}))
+	startDrain(t, consumer).expectRejected(t, consume.RejectedError{Retrying: 1})
+}
+
+func TestADrainCountsWhatAnotherMemberRejects(t *testing.T) {
+	t.Parallel()
+	simulated, c := simtest.Start(t, sim.Options{RetryDelay: time.Hour})
+	topic := c.Topic(t, 1)
+	c.Send(t, topic, named("a", "b", "c")...)
+	stored, release := c.Read(t, testbed.Queue(topic, 0)), make(chan struct{})
+	consumer := consumerOf(c, topic, &inbox{decide: func(context.Context, *message.Message) error {
+		<-release
+		return nil
+	}})
+	c.DeadLetter(t, consumer.Group, stored[0])
+	var deadLettersRead atomic.Bool
+	simulated.Brokers[0].SetHook(sim.On(wire.MaxOffset, func(request *wire.Frame, serve func() *wire.Frame) *wire.Frame {
+		defer deadLettersRead.CompareAndSwap(false, request.Fields.Get("topic") == "%DLQ%"+consumer.Group)
+		return serve()
+	}))
+	r := startDrain(t, consumer)
+	testbed.Eventually(t, "the drain to note the earlier dead letter", deadLettersRead.Load)
+	c.DeadLetter(t, consumer.Group, stored[1])
+	c.Retry(t, consumer.Group, 3, stored[2])
+	close(release)
+	r.expectRejected(t, consume.RejectedError{Retrying: 1, Dead: 1}).awaitLog(t, "dead letters before this run")
+}
+
+func TestADrainThatCannotCountRetriesIsNotDrained(t *testing.T) {
+	t.Parallel()
+	simulated, c := simtest.Start(t, sim.Options{RetryDelay: time.Hour})
+	topic := c.Topic(t, 1)
+	c.Send(t, topic, named("a")...)
+	simulated.Brokers[0].SetHook(sim.On(wire.DelayOffsets, sim.Refuse(wire.NoPermission, "User:x has no permission")))
+	startDrain(t, consumerOf(c, topic, &inbox{decide: rejectUntilAttempt("a", 2)})).expectNotDrained(t, "wait out their delay are unknown")
+}
+
+func TestADrainDoesNotPassAQueueThatOthersHoldAtAnOffsetBeyondItsEnd(t *testing.T) {
+	t.Parallel()
+	simulated, c := simtest.Start(t, sim.Options{})
+	broker, topic, in := simulated.Brokers[0], c.Topic(t, 1), &inbox{}
+	c.Send(t, topic, named("a", "b")...)
+	consumer := consumerOf(c, topic, in)
+	broker.SetOffset(consumer.Group, topic, 0, 250)
+	// A member that sorts first has the only queue, and never reads it.
+	broker.SetHook(sim.On(wire.MemberIDs, func(_ *wire.Frame, serve func() *wire.Frame) *wire.Frame {
+		reply := serve()
+		reply.Body = []byte(strings.Replace(string(reply.Body), `["`, `["!other","`, 1))
+		return reply
+	}))
+	r := startDrain(t, consumer)
+	testbed.Eventually(t, "some looks at the other member's offset", func() bool { return broker.Requests(wire.QueryOffset) > 6 })
+	broker.SetOffset(consumer.Group, topic, 0, 2)
+	if err := r.wait(t); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestADrainReadsTheOtherBrokersAndNamesTheMissingOne(t *testing.T) {
+	t.Parallel()
+	simulated, c := simtest.Start(t, sim.Options{Brokers: 2})
+	topic, in := c.Topic(t, 1), &inbox{}
+	c.Send(t, topic, named("a", "b")...)
+	consumer := consumerOf(c, topic, in)
+	consumer.Cluster.ExpectBrokers = []string{simulated.Brokers[0].Address, simulated.Brokers[1].Address}
+	simulated.Brokers[1].SetDown(true)
+	start(t, consume.Options{UntilDrained: true, GiveUpAfter: time.Hour}, consumer).expectNotDrained(t, simulated.Brokers[1].Address+" is missing")
+	equalLists(t, "bodies", in.bodies(), []string{"a"})
+}
