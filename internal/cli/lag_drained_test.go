@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -32,21 +33,28 @@ func (s *drainScene) as(account testbed.Account) *drainScene {
 	return &other
 }
 
-// expect runs a command with more config, checks its exit code and some texts, and returns its standard output.
-func (s *drainScene) expect(code int, yaml, command string, texts ...string) string {
+// run runs a command, with more config, to its end.
+func (s *drainScene) run(yaml, command string) *testbed.Process {
 	s.Helper()
 	file := filepath.Join(s.TempDir(), "mqdual.yaml")
 	if err := os.WriteFile(file, []byte(s.yaml+yaml), 0o600); err != nil {
 		s.Fatal(err)
 	}
 	p := testbed.Mqdual(s, append(strings.Fields(command), "--config", file)...)
-	if got := p.Wait(s); got != code {
-		s.Errorf("%s: exit %d, want %d:\n%v", command, got, code, p)
+	p.Wait(s)
+	return p
+}
+
+// expect checks an exit code and some texts, and returns the standard output.
+func (s *drainScene) expect(p *testbed.Process, code int, texts ...string) string {
+	s.Helper()
+	if p.Wait(s) != code {
+		s.Fatalf("want exit %d: %v", code, p)
 	}
 	all := strings.Join(strings.Fields(p.Stdout.String()+p.Stderr.String()), " ")
 	for _, text := range texts {
 		if !strings.Contains(all, text) {
-			s.Errorf("%s: %q is not in:\n%v", command, text, p)
+			s.Errorf("%q is not in: %v", text, p)
 		}
 	}
 	return p.Stdout.String()
@@ -54,7 +62,19 @@ func (s *drainScene) expect(code int, yaml, command string, texts ...string) str
 
 func (s *drainScene) lag(code int, flags string, texts ...string) string {
 	s.Helper()
-	return s.expect(code, "", "lag -g "+s.group+" "+flags, texts...)
+	return s.expect(s.run("", "lag -g "+s.group+" "+flags), code, texts...)
+}
+
+// waitInVain lets lag --wait time out, after at least one look.
+func (s *drainScene) waitInVain(code int, flags string, texts ...string) {
+	s.Helper()
+	for timeout := 500 * time.Millisecond; ; timeout *= 2 {
+		p := s.run("", fmt.Sprintf("lag -g %s --wait --timeout %s %s", s.group, timeout, flags))
+		if !strings.Contains(p.Stderr.String(), "has not answered yet") {
+			s.expect(p, code, texts...)
+			return
+		}
+	}
 }
 
 // expectFigures checks the group's state, lag, retries, waiting retries and dead letters.
@@ -71,9 +91,9 @@ func (s *drainScene) drain(code, status int, settings string, texts ...string) {
 	s.Helper()
 	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
 	defer hook.Close()
-	yaml := fmt.Sprintf("consumers:\n  hook: {cluster: %s, group: %s, topics: [%s], from: earliest, sink: {http: {url: %q}}, %s}\n",
+	yaml := fmt.Sprintf("consumers:\n  hook: {cluster: %s, group: %s, topics: {%s: '*'}, from: earliest, sink: {http: {url: %q}}, %s}\n",
 		s.c.Config.Name, s.group, s.topic, hook.URL, settings)
-	s.expect(code, yaml, "run --until-drained", texts...)
+	s.expect(s.run(yaml, "run --until-drained"), code, texts...)
 }
 
 func (s *drainScene) commitAll(offset int64) {
@@ -103,7 +123,7 @@ func TestRetriesThatWaitOutTheirDelayAreNotDrained(t *testing.T) {
 			s.expectFigures(`["no-consumer",0,9,9,0]`)
 			s.lag(0, "-o csv", "notes,retry_waiting", "retries-waiting,9")
 			for _, flags := range []string{"", "--until now", "--max-age 1h"} {
-				s.lag(1, "--wait --timeout 3s "+flags, "9 messages left in "+s.group, "9 rejected messages waiting")
+				s.waitInVain(1, flags, "9 messages left in "+s.group, "9 rejected messages waiting")
 			}
 			s.drain(1, http.StatusOK, "", "9 still retrying and 0 dead")
 			idle.drain(0, http.StatusOK, "")
@@ -111,7 +131,7 @@ func TestRetriesThatWaitOutTheirDelayAreNotDrained(t *testing.T) {
 
 			reader := s.as(testbed.ReadOnly)
 			reader.expectFigures(`["unknown",0,null,null,0]`)
-			reader.lag(3, "--wait --timeout 3s", "wait out their delay are unknown", "Sub on the topic and on group TOOLS_CONSUMER")
+			reader.waitInVain(3, "", "wait out their delay are unknown", "Sub on the topic and on group TOOLS_CONSUMER")
 		})
 	}
 }
@@ -142,7 +162,7 @@ func TestMessagesThatNoConsumerCanPullAreNotDrained(t *testing.T) {
 		s.expectFigures(`["no-consumer",10,0,0,0]`)
 		s.lag(1, "--max-lag 9", "10 messages stranded")
 		s.lag(3, "--max-age 1h", "max-age cannot be checked")
-		s.lag(1, "--wait --timeout 3s", "10 messages left")
+		s.waitInVain(1, "", "10 messages left")
 		c.SetOffset(t, s.group, testbed.Queue(s.topic, 3), 6)
 		s.expectFigures(`["no-consumer",4,0,0,0]`)
 
@@ -171,7 +191,7 @@ func TestAnOffsetBeyondTheEndShowsWhatADrainDelivers(t *testing.T) {
 		c.CreateTopic(t, s.topic, 4)
 		s.commitAll(250) // 5.x deletes a topic's offsets with it, and a running member writes them again.
 		s.expectFigures(`["unknown",0,0,0,0]`)
-		s.lag(1, "--wait --timeout 3s", "beyond its queue's end")
+		s.waitInVain(1, "", "beyond its queue's end")
 
 		c.Send(t, s.topic, testbed.Numbered(400, "")...)
 		s.expectFigures(`["no-consumer",400,0,0,0]`)
