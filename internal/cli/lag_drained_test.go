@@ -126,7 +126,7 @@ func TestRetriesThatWaitOutTheirDelayAreNotDrained(t *testing.T) {
 				s.waitInVain(1, flags, "9 messages left in "+s.group, "9 rejected messages waiting")
 			}
 			s.drain(1, http.StatusOK, "", "9 still retrying and 0 dead")
-			idle.drain(0, http.StatusOK, "")
+			idle.as(testbed.Consumer).drain(0, http.StatusOK, "")
 			idle.lag(0, "--wait", "caught-up")
 
 			reader := s.as(testbed.ReadOnly)

@@ -20,14 +20,13 @@ var errDispatchBehind = errors.New("it is behind with building its consume queue
 
 // undelivered returns what waits at each of a broker's delay levels, sorted by level. All that
 // has left them is in its real queue by the time that it returns.
-func (r *Reader) undelivered(ctx context.Context, broker Broker, settings Settings) ([]Span, error) {
+func (s *Schedule) undelivered(ctx context.Context, broker Broker, settings Settings) ([]Span, error) {
+	r := s.reader
 	var ranges map[Queue]Range
 	var rangesErr error
 	var asking sync.WaitGroup
 	asking.Go(func() { ranges, rangesErr = r.delayRanges(ctx, broker, settings.DelayLevels) })
-	body, err := askBody[struct {
-		ByLevel map[int]int64 `json:"offsetTable"`
-	}](ctx, r, broker, request{code: wire.DelayOffsets, action: "read how far delayed messages are delivered", right: "Get on the cluster"})
+	deliveredAt, err := s.deliveredOffsets(ctx, broker)
 	asking.Wait()
 	err = cmp.Or(err, rangesErr)
 	if err != nil {
@@ -37,7 +36,7 @@ func (r *Reader) undelivered(ctx context.Context, broker Broker, settings Settin
 	for _, held := range ranges {
 		used = used || held.Max > 0
 	}
-	for level, delivered := range body.ByLevel {
+	for level, delivered := range deliveredAt {
 		used = used || delivered > 0
 		if settings.DelayLevels == 0 {
 			levels = max(levels, level)
@@ -59,12 +58,24 @@ func (r *Reader) undelivered(ctx context.Context, broker Broker, settings Settin
 	for _, queue := range slices.SortedFunc(maps.Keys(ranges), CompareQueues) {
 		held := ranges[queue]
 		// A level is not listed before its first delivery.
-		from := max(body.ByLevel[queue.QueueId+1], held.Min)
+		from := max(deliveredAt[queue.QueueId+1], held.Min)
 		if from < held.Max {
 			waiting = append(waiting, Span{Broker: broker, Queue: queue, From: from, Until: held.Max, Held: held})
 		}
 	}
 	return waiting, nil
+}
+
+// deliveredOffsets are, by level, the first offsets that the broker has not delivered.
+func (s *Schedule) deliveredOffsets(ctx context.Context, broker Broker) (map[int]int64, error) {
+	if s.countsDelivered {
+		return map[int]int64{}, nil
+	}
+	q := request{code: wire.DelayOffsets, action: "read how far delayed messages are delivered", right: "Get on the cluster"}
+	body, err := askBody[struct {
+		ByLevel map[int]int64 `json:"offsetTable"`
+	}](ctx, s.reader, broker, q)
+	return body.ByLevel, err
 }
 
 // delayRanges reads the queues of the stock delay levels, and of any more up to levels. Where the

@@ -35,6 +35,8 @@ var ErrManyDelayed = errors.New("it holds more delayed messages than are read at
 // each delayed message is read once. It is safe for concurrent use.
 type Schedule struct {
 	reader *Reader
+	// countsDelivered is set for RetryHistory.
+	countsDelivered bool
 
 	mu      sync.Mutex
 	brokers map[string]*brokerSchedule
@@ -64,6 +66,14 @@ func (r *Reader) Schedule() *Schedule {
 	return &Schedule{reader: r, brokers: map[string]*brokerSchedule{}}
 }
 
+// RetryHistory is a Schedule that also counts the retries that were delivered and have not expired
+// yet. That upper bound needs no right but Sub on ScheduleTopic.
+func (r *Reader) RetryHistory() *Schedule {
+	history := r.Schedule()
+	history.countsDelivered = true
+	return history
+}
+
 // WaitingRetries counts, by group, the retries that a broker has not yet moved to their retry queues.
 // settings may be zero where they cannot be read. With an error the counts are only lower bounds, so
 // a group that is not listed is unknown. After ErrManyDelayed the next call reads on.
@@ -74,7 +84,7 @@ func (s *Schedule) WaitingRetries(ctx context.Context, broker Broker, settings S
 	known := s.of(broker)
 	known.mu.Lock()
 	defer known.mu.Unlock()
-	waiting, err := s.reader.undelivered(ctx, broker, settings)
+	waiting, err := s.undelivered(ctx, broker, settings)
 	if err != nil {
 		clear(known.levels) // The broker may come back with another store.
 		return nil, err

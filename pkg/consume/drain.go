@@ -25,19 +25,19 @@ var errStoppedFirst = errors.New("it was stopped first")
 // drain is a consumer's way to the ends that its queues had at the start.
 type drain struct {
 	*instance
-	// lastRoutes are those of the topics and the retry topic when the ends were reached.
-	lastRoutes []cluster.Route
+	// firstRoutes are those of the topics and the retry topic before this member joined, and lastRoutes
+	// those when the ends were reached.
+	firstRoutes, lastRoutes []cluster.Route
 	// deadAtStart is where each broker's dead letters ended at the start, if it would say.
 	deadAtStart map[string]int64
 
 	endsMu sync.Mutex
-	// ends are those that are not known to be reached, and learned all the queues that were asked.
-	ends    map[cluster.Queue]int64
-	learned map[cluster.Queue]bool
+	// ends are those that are not known to be reached, and firstEnds each queue's when it was first asked.
+	ends, firstEnds map[cluster.Queue]int64
 }
 
 func newDrain(c *instance) *drain {
-	return &drain{instance: c, deadAtStart: map[string]int64{}, ends: map[cluster.Queue]int64{}, learned: map[cluster.Queue]bool{}}
+	return &drain{instance: c, deadAtStart: map[string]int64{}, ends: map[cluster.Queue]int64{}, firstEnds: map[cluster.Queue]int64{}}
 }
 
 // await returns nil once every queue has been handled up to where it ended at the start, by this
@@ -52,9 +52,10 @@ func (d *drain) await(ctx context.Context, routes []cluster.Route) error {
 			d.troubles.persist(ctx, "the queues that this member does not read", func() error { return d.checkOthers(ctx) })
 		}
 	})
+	d.firstRoutes = routes
 	topics := slices.Sorted(maps.Keys(d.refresh))
 	err := d.reach(ctx, &loops, topics, func(topic string) {
-		route := d.firstRoute(ctx, topic, routes)
+		route := d.awaitRoute(ctx, topic)
 		var asking sync.WaitGroup
 		for _, part := range route.Parts {
 			asking.Go(func() { d.learnDeadLetters(ctx, part.Broker) })
@@ -128,16 +129,21 @@ func (s *scheduler) unreachableTarget() (trouble, bool) {
 	return trouble{err: s.outage.err, since: s.outage.since}, fromCluster
 }
 
-// firstRoute waits until a topic has queues. The retry topic may have none.
-func (d *drain) firstRoute(ctx context.Context, topic string, known []cluster.Route) cluster.Route {
-	route := cluster.Route{Topic: topic}
-	if i := slices.IndexFunc(known, func(r cluster.Route) bool { return r.Topic == topic }); i >= 0 {
-		route = known[i]
-	}
+// awaitRoute waits until a topic has queues. The retry topic may have none.
+func (d *drain) awaitRoute(ctx context.Context, topic string) cluster.Route {
+	route := routeOf(d.firstRoutes, topic)
 	for len(route.Queues()) == 0 && topic != d.retryTopic() && cluster.Sleep(ctx, othersPoll) == nil {
 		route = d.route(topic)
 	}
 	return route
+}
+
+// routeOf has no parts for a topic that the routes lack.
+func routeOf(routes []cluster.Route, topic string) cluster.Route {
+	if i := slices.IndexFunc(routes, func(r cluster.Route) bool { return r.Topic == topic }); i >= 0 {
+		return routes[i]
+	}
+	return cluster.Route{Topic: topic}
 }
 
 // lastRoute asks the name servers until they answer. gap says why the route may lack brokers.
@@ -165,7 +171,10 @@ func (d *drain) learnEnds(ctx context.Context, route cluster.Route) {
 		queues := part.Queues(topic)
 		queues = allocate(d.Tuning, topic, queues, []string{d.member.ClientID}, d.member.ClientID) // Not those of other machine rooms.
 		d.endsMu.Lock()
-		queues = slices.DeleteFunc(queues, func(queue cluster.Queue) bool { return d.learned[queue] && !isRetry })
+		queues = slices.DeleteFunc(queues, func(queue cluster.Queue) bool {
+			_, asked := d.firstEnds[queue]
+			return asked && !isRetry
+		})
 		d.endsMu.Unlock()
 		brokers.Go(func() {
 			broker := part.Broker
@@ -195,7 +204,9 @@ func (d *drain) addEnds(ctx context.Context, broker cluster.Broker, topic string
 	d.endsMu.Lock()
 	defer d.endsMu.Unlock()
 	for i, queue := range queues {
-		d.learned[queue] = true
+		if _, asked := d.firstEnds[queue]; !asked {
+			d.firstEnds[queue] = ends[i]
+		}
 		if ends[i] == 0 && topic == d.retryTopic() {
 			continue
 		}

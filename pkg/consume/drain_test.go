@@ -132,13 +132,30 @@ func TestADrainCountsWhatAnotherMemberRejects(t *testing.T) {
 	r.expectRejected(t, consume.RejectedError{Retrying: 1, Dead: 1}).awaitLog(t, "dead letters before this run")
 }
 
-func TestADrainThatCannotCountRetriesIsNotDrained(t *testing.T) {
+func TestADrainThatMayNotSeeTheDelaysCountsOnlyItsOwnRetries(t *testing.T) {
 	t.Parallel()
 	simulated, c := simtest.Start(t, sim.Options{RetryDelay: time.Hour})
 	topic := c.Topic(t, 1)
 	c.Send(t, topic, named("a")...)
 	simulated.Brokers[0].SetHook(sim.On(wire.DelayOffsets, sim.Refuse(wire.NoPermission, "User:x has no permission")))
-	startDrain(t, consumerOf(c, topic, &inbox{decide: rejectUntilAttempt("a", 2)})).expectNotDrained(t, "wait out their delay are unknown")
+	consumer := consumerOf(c, topic, &inbox{decide: rejectUntilAttempt("b", 2)})
+	drain(t, consumer)
+	simulated.Brokers[0].Delay(message.Message{Topic: "%RETRY%other"}, 3)
+	drain(t, consumer)
+	c.Send(t, topic, named("b")...)
+	startDrain(t, consumer).expectRejected(t, consume.RejectedError{Retrying: 1})
+	startDrain(t, consumer).expectNotDrained(t, "wait out their delay are unknown")
+
+	// A new group has no retries but its own, and needs no right to count those.
+	simulated.Brokers[0].SetHook(func(request *wire.Frame, serve func() *wire.Frame) *wire.Frame {
+		if request.Code == wire.DelayOffsets || request.Fields.Get("topic") == "SCHEDULE_TOPIC_XXXX" {
+			return sim.Refuse(wire.NoPermission, "User:x has no permission")(request, serve)
+		}
+		return serve()
+	})
+	drain(t, consumerOf(c, topic, &inbox{}))
+	consumer.Group = testbed.Unique("G")
+	startDrain(t, consumer).expectRejected(t, consume.RejectedError{Retrying: 1})
 }
 
 func TestADrainDoesNotPassAQueueThatOthersHoldAtAnOffsetBeyondItsEnd(t *testing.T) {

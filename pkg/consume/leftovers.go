@@ -52,11 +52,14 @@ func (d *drain) result(ctx context.Context, awaitErr, commitErr error) error {
 
 // judge is the result of a drain that has reached its ends, once its member has stopped and committed.
 func (d *drain) judge(ctx context.Context) error {
-	schedule, deadline := d.member.Schedule(), time.Now().Add(d.options.GiveUpAfter)
-	takenBack, held, dead := d.scheduler.rejections()
+	deadline := time.Now().Add(d.options.GiveUpAfter)
+	sentBack, held, dead := d.scheduler.rejections()
 	byBroker, err := cluster.Gather(mastersOf(d.lastRoutes), func(broker cluster.Broker) (leftovers, error) {
+		retries := &retryCount{
+			drain: d, broker: broker, sentBack: sentBack[broker.Name], schedule: d.member.Schedule(), history: d.member.RetryHistory(),
+		}
 		for failures := 0; ; failures++ {
-			left, err := d.leftoversOn(ctx, schedule, broker, takenBack)
+			left, err := d.leftoversOn(ctx, retries)
 			if err == nil || lasting(err) || time.Now().After(deadline) {
 				return left, err
 			}
@@ -101,52 +104,52 @@ func (d *drain) countHeld(ctx context.Context, held map[cluster.Queue][]int64) (
 // lasting reports whether asking again is of no use.
 func lasting(err error) bool {
 	_, stranded := errors.AsType[*strandedError](err)
-	return stranded || errors.Is(err, cluster.ErrDenied) || errors.Is(err, cluster.ErrUnsupported)
+	return stranded || withheld(err)
+}
+
+// withheld reports whether the account may not ask that, or a proxy does not pass it on.
+func withheld(err error) bool {
+	return errors.Is(err, cluster.ErrDenied) || errors.Is(err, cluster.ErrUnsupported)
 }
 
 // leftoversOn follows a rejected message's way, so that none that moves meanwhile is missed: the
-// group's offsets, the delay, the retry queues, the dead letters. takenBack says that this run has
-// sent some message back.
-func (d *drain) leftoversOn(ctx context.Context, schedule *cluster.Schedule, broker cluster.Broker, takenBack bool) (left leftovers, _ error) {
+// group's offsets, the delay, the retry queues, the dead letters.
+func (d *drain) leftoversOn(ctx context.Context, retries *retryCount) (leftovers, error) {
 	var strandedErr error
 	var checking sync.WaitGroup
-	defer checking.Wait()
-	var retryPart *cluster.RoutePart
-	var routes []cluster.Route
-	for _, route := range d.lastRoutes {
-		i := slices.IndexFunc(route.Parts, func(part cluster.RoutePart) bool { return part.Broker.Name == broker.Name })
-		if i >= 0 && route.Topic == d.retryTopic() {
-			retryPart = &route.Parts[i]
-		} else if i >= 0 {
-			routes = append(routes, cluster.Route{Topic: route.Topic, Parts: route.Parts[i : i+1]})
-		}
-	}
 	checking.Go(func() {
-		_, strandedErr = cluster.Each(routes, func(route cluster.Route) (struct{}, error) {
-			return struct{}{}, d.checkStranded(ctx, route.Topic, route.Parts[0])
+		_, strandedErr = cluster.Each(d.lastRoutes, func(route cluster.Route) (none struct{}, _ error) {
+			if part, found := partOn(route, retries.broker); found {
+				return none, d.checkStranded(ctx, route.Topic, part)
+			}
+			return none, nil
 		})
 	})
-
-	retrying, retriesErr := d.countRetries(ctx, schedule, broker, retryPart, takenBack)
-	left.retrying = retrying
-	deadErr := d.countDead(ctx, broker, &left)
+	var left leftovers
+	var retriesErr error
+	left.retrying, retriesErr = retries.count(ctx)
+	deadErr := d.countDead(ctx, retries.broker, &left)
 	// An account may not see dead letters. This run's own count then serves, unless another member
 	// may have given up on a message that this run sent back.
-	if refused(deadErr) && !(takenBack && d.readByOthers(retryPart)) {
+	if refused(deadErr) && (retries.sentBack == 0 || d.alone(ctx, retries.broker)) {
 		deadErr = nil
 	}
 	checking.Wait()
 	return left, cmp.Or(strandedErr, retriesErr, deadErr)
 }
 
-// readByOthers reports whether some retry queue of a broker was not this member's at the end.
-func (d *drain) readByOthers(retryPart *cluster.RoutePart) bool {
-	if retryPart == nil {
-		return false
+func partOn(route cluster.Route, broker cluster.Broker) (part cluster.RoutePart, found bool) {
+	i := slices.IndexFunc(route.Parts, func(part cluster.RoutePart) bool { return part.Broker.Name == broker.Name })
+	if i < 0 {
+		return part, false
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return slices.ContainsFunc(retryPart.Queues(d.retryTopic()), func(queue cluster.Queue) bool { return d.owned[queue] == nil })
+	return route.Parts[i], true
+}
+
+// alone reports whether a broker says that the group has no other member.
+func (d *drain) alone(ctx context.Context, broker cluster.Broker) bool {
+	ids, err := d.member.MemberIDs(ctx, broker, d.Group)
+	return err == nil && !slices.ContainsFunc(ids, func(id string) bool { return id != d.member.ClientID })
 }
 
 // refused reports whether a server has answered a request with an error that will not pass.
@@ -154,46 +157,6 @@ func refused(err error) bool {
 	failure, ok := errors.AsType[*cluster.Error](err)
 	return ok && failure.Code != 0 && !errors.Is(err, cluster.ErrBusy)
 }
-
-// countRetries counts the group's retries on a broker, due or not. part is its share of the retry
-// topic, or nil where the name servers show none.
-func (d *drain) countRetries(ctx context.Context, schedule *cluster.Schedule, broker cluster.Broker, part *cluster.RoutePart, takenBack bool) (int64, error) {
-	if part == nil && !takenBack {
-		return 0, nil // A broker makes the retry topic before it takes the first message back.
-	}
-	topic, read := d.retryTopic(), *cmp.Or(part, &cluster.RoutePart{Broker: broker, TopicConfig: newRetryTopic})
-	queues := read.Queues(topic)
-	var settings cluster.Settings
-	var asking sync.WaitGroup
-	// Without the settings, the count goes by the delay levels that the broker has used.
-	asking.Go(func() { settings, _ = d.member.Settings(ctx, broker) })
-	offsets, err := cluster.Each(queues, func(queue cluster.Queue) (int64, error) { return d.member.ResumeOffset(ctx, broker, d.Group, queue) })
-	asking.Wait()
-	if err != nil {
-		return 0, err
-	}
-
-	waiting, err := schedule.WaitingRetries(ctx, broker, settings)
-	count := waiting[d.Group]
-	if err != nil {
-		return count, fmt.Errorf("the retries that wait out their delay are unknown: %w", err)
-	}
-
-	var strandedErr error
-	asking.Go(func() { strandedErr = d.checkStranded(ctx, topic, read) })
-	ends, err := cluster.Each(queues, func(queue cluster.Queue) (int64, error) { return d.member.MaxOffset(ctx, broker, queue) })
-	asking.Wait()
-	if err != nil {
-		return count, err
-	}
-	for i := range queues {
-		count += unreadUpTo(ends[i], offsets[i])
-	}
-	return count, strandedErr
-}
-
-// newRetryTopic is a retry topic as a broker makes it by default.
-var newRetryTopic = cluster.TopicConfig{ReadQueues: 1, WriteQueues: 1, Perm: 6}
 
 // unreadUpTo counts the offsets before a queue's end that a group may not have read. An offset beyond
 // the end is from before the queue was made anew.
@@ -219,49 +182,5 @@ func (d *drain) countDead(ctx context.Context, broker cluster.Broker, left *left
 		before = end // It may be too late to tell new from old, and this run's own count serves.
 	}
 	left.oldDead, left.newDead = before, max(end-before, 0)
-	return nil
-}
-
-// strandedError is messages that the group has not read, in queues that no member can pull.
-type strandedError struct {
-	topic  string
-	part   cluster.RoutePart
-	count  int64
-	queues int
-}
-
-func (e *strandedError) Error() string {
-	where := fmt.Sprintf("%s on broker %s has %s", e.topic, e.part.Broker.Name, words.Count(e.count, "unread message"))
-	if !e.part.Readable() {
-		return fmt.Sprintf("%s, and its perm is %d, which forbids reading; set it to 6 with mqadmin updateTopicPerm", where, e.part.Perm)
-	}
-	return fmt.Sprintf("%s beyond its %s; raise readQueueNums to %d", where, words.Count(e.part.ReadQueues, "read queue"), e.queues)
-}
-
-// checkStranded fails with a *strandedError if a broker has such messages of a topic.
-func (d *drain) checkStranded(ctx context.Context, topic string, part cluster.RoutePart) error {
-	ends, err := d.member.EndsBeyond(ctx, part.Broker, topic, len(part.Queues(topic)))
-	if err != nil {
-		return err
-	}
-	stranded := &strandedError{topic: topic, part: part}
-	for queue, end := range ends {
-		committed, err := d.member.ResumeOffset(ctx, part.Broker, d.Group, queue)
-		if err != nil {
-			return err
-		}
-		unread := unreadUpTo(end, committed)
-		// For an account that may not ask for the queue's start, expired messages count too.
-		if held, err := d.member.Range(ctx, part.Broker, queue); err == nil {
-			unread = min(unread, held.Max-held.Min)
-		}
-		if unread > 0 {
-			stranded.count += unread
-			stranded.queues = max(stranded.queues, queue.QueueId+1)
-		}
-	}
-	if stranded.count > 0 {
-		return stranded
-	}
 	return nil
 }

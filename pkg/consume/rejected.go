@@ -1,11 +1,15 @@
 package consume
 
-import "github.com/mqdual/mqdual/pkg/cluster"
+import (
+	"maps"
+
+	"github.com/mqdual/mqdual/pkg/cluster"
+)
 
 // rejectedMessages is what a drain must know of the rejections in this process.
 type rejectedMessages struct {
-	// takenBack is set once a broker has taken any back.
-	takenBack bool
+	// sentBack counts, by broker, those that it has taken back for a retry.
+	sentBack map[string]int64
 	// held are the offsets, by queue, of those that are retried here. They belong to one ledger.
 	held map[cluster.Queue]heldOffsets
 }
@@ -13,6 +17,13 @@ type rejectedMessages struct {
 type heldOffsets struct {
 	ledger  *ledger
 	offsets map[int64]bool
+}
+
+func (r *rejectedMessages) countSentBack(broker string) {
+	if r.sentBack == nil {
+		r.sentBack = map[string]int64{}
+	}
+	r.sentBack[broker]++
 }
 
 func (r *rejectedMessages) hold(l *ledger, e *entry) {
@@ -29,8 +40,9 @@ func (r *rejectedMessages) release(l *ledger, e *entry) {
 	delete(r.held[l.queue].offsets, e.message.Offset)
 }
 
-// rejections says whether any message was sent back, which are retried here, and how many are dead.
-func (s *scheduler) rejections() (takenBack bool, held map[cluster.Queue][]int64, dead int64) {
+// rejections says how many messages each broker took back for a retry, which are retried here, and
+// how many are dead.
+func (s *scheduler) rejections() (sentBack map[string]int64, held map[cluster.Queue][]int64, dead int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	held = map[cluster.Queue][]int64{}
@@ -39,5 +51,5 @@ func (s *scheduler) rejections() (takenBack bool, held map[cluster.Queue][]int64
 			held[queue] = append(held[queue], offset)
 		}
 	}
-	return s.rejected.takenBack, held, int64(s.counts.DeadLetters)
+	return maps.Clone(s.rejected.sentBack), held, int64(s.counts.DeadLetters)
 }

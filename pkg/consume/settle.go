@@ -152,7 +152,9 @@ func (s *scheduler) conclude(l *ledger, rejections []rejection) {
 				s.log.Warn("the message was rejected, and will be retried", details...)
 			}
 		}
-		s.rejected.takenBack = s.rejected.takenBack || r.takenBack
+		if r.takenBack && !r.final {
+			s.rejected.countSentBack(m.Broker)
+		}
 		if l.state == ended {
 			continue
 		}

@@ -1,0 +1,92 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/mqdual/mqdual/pkg/cluster"
+)
+
+// newRetryTopic is a retry topic as a broker makes it by default.
+var newRetryTopic = cluster.TopicConfig{ReadQueues: 1, WriteQueues: 1, Perm: 6}
+
+// retryCount counts the group's retries on one broker, at the end of a drain.
+type retryCount struct {
+	*drain
+	broker cluster.Broker
+	// sentBack is how many this run has given the broker.
+	sentBack          int64
+	schedule, history *cluster.Schedule
+}
+
+// count includes the retries that are not due. With an error it is a lower bound.
+func (r *retryCount) count(ctx context.Context) (int64, error) {
+	part, found := partOn(routeOf(r.lastRoutes, r.retryTopic()), r.broker)
+	if !found && r.sentBack == 0 {
+		return 0, nil // A broker makes the retry topic before it takes the first message back.
+	}
+	if !found {
+		part = cluster.RoutePart{Broker: r.broker, TopicConfig: newRetryTopic}
+	}
+	queues := part.Queues(r.retryTopic())
+	var settings cluster.Settings
+	var asking sync.WaitGroup
+	// Without the settings, the count goes by the delay levels that the broker has used.
+	asking.Go(func() { settings, _ = r.member.Settings(ctx, r.broker) })
+	offsets, err := cluster.Each(queues, func(queue cluster.Queue) (int64, error) {
+		return r.member.ResumeOffset(ctx, r.broker, r.Group, queue)
+	})
+	asking.Wait()
+	if err != nil {
+		return 0, err
+	}
+
+	byGroup, waitingErr := r.schedule.WaitingRetries(ctx, r.broker, settings)
+	waiting := byGroup[r.Group]
+	ends, err := cluster.Each(queues, func(queue cluster.Queue) (int64, error) { return r.member.MaxOffset(ctx, r.broker, queue) })
+	if err != nil {
+		return waiting, err
+	}
+	var due, arrived int64
+	for i, queue := range queues {
+		due += unreadUpTo(ends[i], offsets[i])
+		arrived += ends[i]
+		if r.hadRetryTopic() {
+			arrived -= r.firstEnds[queue]
+		}
+	}
+
+	if withheld(waitingErr) {
+		waiting = max(waiting, r.sentBack-arrived)
+		waitingErr = r.checkOnlyOwn(ctx, settings, waitingErr)
+	}
+	if waitingErr != nil {
+		return waiting + due, fmt.Errorf("the retries that wait out their delay are unknown: %w", waitingErr)
+	}
+	return waiting + due, nil
+}
+
+func (r *retryCount) hadRetryTopic() bool {
+	_, had := partOn(routeOf(r.firstRoutes, r.retryTopic()), r.broker)
+	return had
+}
+
+// checkOnlyOwn returns nil if no retry can wait but those that this run sent back, which it can
+// count by itself. Otherwise it returns the refusal that hides the others.
+func (r *retryCount) checkOnlyOwn(ctx context.Context, settings cluster.Settings, refusal error) error {
+	if !r.hadRetryTopic() && r.alone(ctx, r.broker) {
+		return nil
+	}
+	ever, err := r.history.WaitingRetries(ctx, r.broker, settings)
+	switch {
+	case ever[r.Group] > r.sentBack:
+		return refusal
+	case errors.Is(err, cluster.ErrManyDelayed):
+		return fmt.Errorf("%w; it need not read them all but for this: %s", err, refusal.Error())
+	case withheld(err):
+		return refusal
+	}
+	return err
+}
