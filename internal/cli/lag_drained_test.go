@@ -119,7 +119,8 @@ func TestRetriesThatWaitOutTheirDelayAreNotDrained(t *testing.T) {
 
 			s.as(testbed.Consumer).drain(1, http.StatusBadRequest, "", "8 still retrying and 0 dead")
 			c.Send(t, idle.topic, testbed.Message{Body: "no retry", Properties: map[string]string{"DELAY": "3"}})
-			c.Retry(t, s.group, 20, c.Read(t, testbed.Queue(s.topic, 0))[0])
+			rejected := c.Read(t, testbed.Queue(s.topic, 0))[0]
+			c.Retry(t, s.group, 18, rejected)
 			s.expectFigures(`["no-consumer",0,9,9,0]`)
 			s.lag(0, "-o csv", "notes,retry_waiting", "retries-waiting,9")
 			for _, flags := range []string{"", "--until now", "--max-age 1h"} {
@@ -132,6 +133,13 @@ func TestRetriesThatWaitOutTheirDelayAreNotDrained(t *testing.T) {
 			reader := s.as(testbed.ReadOnly)
 			reader.expectFigures(`["unknown",0,null,null,0]`)
 			reader.waitInVain(3, "", "wait out their delay are unknown", "Sub on the topic and on group TOOLS_CONSUMER")
+
+			c.Retry(t, s.group, 20, rejected)
+			if c.Is5() {
+				s.lag(0, "", ">=9", "at a level beyond 18")
+			} else {
+				s.expectFigures(`["no-consumer",0,10,10,0]`)
+			}
 		})
 	}
 }

@@ -102,7 +102,7 @@ func TestDecompressionBombsAreReportedInBoundedMemory(t *testing.T) {
 	}
 	u := newUser(t, testbed.YAML(c)+"    timeout: 1m\n")
 	const cause = "over the limit of 64 MiB"
-	run := u.start("run --from earliest --until-drained -g", group, "-t", topic).ends(0, cause)
+	run := u.start("run --from earliest --until-drained -g", group, "-t", topic).ends(1, cause, "9 dead")
 	if run.within(300); len(run.Stdout.Lines()) != 9 {
 		t.Errorf("want the 9 messages behind the bombs: %s", run.Process)
 	}

@@ -227,6 +227,11 @@ func (r *Reader) scanDelayed(ctx context.Context, spans []Span, visit func(Stret
 func (r *Reader) viewSpan(ctx context.Context, index int, span Span, visit func(Stretch) error) error {
 	for next := span.From; next < span.Until; {
 		reply, err := r.view(ctx, span.Broker, pull{queue: span.Queue, start: next, count: span.Until - next})
+		if refusal, ok := errors.AsType[*Error](err); ok && strings.Contains(refusal.Remark, "topic does not match") {
+			// 5.5 shows a delayed message only under its real topic, which is what is to be learned.
+			cause := fmt.Errorf("%w: it lets nobody read the messages that wait at a level beyond %d", ErrDenied, stockDelayLevels)
+			return r.failure(span.Broker.label(), request{action: "read", subject: ScheduleTopic}, nil, cause)
+		}
 		if err != nil {
 			return err
 		}

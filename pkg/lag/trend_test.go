@@ -35,8 +35,10 @@ func follow(from, to int64, members func(second int64) int, courses ...course) *
 			key := cluster.Queue{Topic: "T", BrokerName: "b", QueueId: id}
 			held, committed := course(second)
 			b := brokerView{Inventory: cluster.Inventory{Offsets: cluster.GroupOffsets{"G": {key: committed}}}, ranges: map[cluster.Queue]cluster.Range{key: held}}
+			b.resumptions = map[position]cluster.Resumption{{key, committed}: {Next: held.Max}}
 			g.Topics[0].Queues = append(g.Topics[0].Queues, b.queue(g, key, cluster.TopicConfig{ReadQueues: len(courses), Perm: 6}))
 		}
+		g.Topics[0].Lag = lagOf(queuesOf(g.Topics))
 		s.total(g)
 		g.State = g.stateNow()
 		t.add(&Cluster{At: time.Unix(1e9+second, 0), Groups: []*Group{g}})
