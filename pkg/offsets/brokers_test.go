@@ -123,9 +123,9 @@ func TestAResetOnBrokersThatDelayAndDie(t *testing.T) {
 		first.execute("offset:2").want(0)
 		brokerB.Kill()
 		brokerB.Restart(t)
-		first.wantOffsets(2, 8)
-		// The group has read broker-a's messages again.
-		c.SetOffset(t, first.group, testbed.Queue(first.topic, 0), 8)
+		// The group has read broker-a's messages again. broker-b is at 8 already, unless its one save
+		// ten seconds after its start fell just before the kill.
+		first.fill(0, 8)
 		first.again("resume", "last").want(0, "has restarted since", "broker-b:0")
 		first.wantOffsets(8, 2)
 	})
