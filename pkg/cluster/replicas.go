@@ -1,12 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/mqdual/mqdual/internal/wire"
@@ -33,29 +33,40 @@ func (w *Writer) Replicate(ctx context.Context, broker Broker, group string, off
 	if len(broker.Slaves) == 0 || len(offsets) == 0 {
 		return nil
 	}
-	r := &replication{Writer: w, master: broker, group: group, offsets: offsets, started: time.Now()}
+	started := time.Now()
 	settings, err := w.Settings(ctx, broker)
 	// Where the master does not say, its replicas must be taken to elect.
-	r.elects = err != nil || settings.Elects
-	mustHave := r.elects || settings.SlaveActsAsMaster
+	elects := err != nil || settings.Elects
 
-	failures := make([]error, len(broker.Slaves))
-	var writing sync.WaitGroup
-	for i, address := range broker.Slaves {
-		replica := Broker{Name: broker.Name, Master: address}
-		writing.Go(func() {
-			if mustHave {
-				failures[i] = r.ensure(ctx, replica)
-			} else {
-				r.offer(ctx, replica)
-			}
-		})
+	// A replica may know some of the topics, and not yet the others.
+	var topics []*replication
+	for _, part := range splitByTopic(offsets) {
+		topics = append(topics, &replication{Writer: w, master: broker, group: group, offsets: part, started: started, elects: elects})
 	}
-	writing.Wait()
-	return errors.Join(failures...)
+	return errors.Join(Map(broker.Slaves, func(address string) error {
+		replica := Broker{Name: broker.Name, Master: address}
+		return cmp.Or(Map(topics, func(r *replication) error {
+			if elects || settings.SlaveActsAsMaster {
+				return r.ensure(ctx, replica)
+			}
+			r.offer(ctx, replica)
+			return nil
+		})...)
+	})...)
 }
 
-// replication is one call of Replicate. A replica is given as a Broker with its address for Master.
+func splitByTopic(offsets map[Queue]int64) map[string]map[Queue]int64 {
+	parts := map[string]map[Queue]int64{}
+	for queue, offset := range offsets {
+		if parts[queue.Topic] == nil {
+			parts[queue.Topic] = map[Queue]int64{}
+		}
+		parts[queue.Topic][queue] = offset
+	}
+	return parts
+}
+
+// replication is one topic's part of Replicate. A replica is given as a Broker with its address for Master.
 type replication struct {
 	*Writer
 	master  Broker
@@ -84,8 +95,9 @@ func (r *replication) ensure(ctx context.Context, replica Broker) error {
 		if !unknown {
 			retries++
 		}
-		hopeless := errors.Is(err, ErrDenied) || IsSilence(err) || retries > replicaRetries || time.Since(r.started) > nextCopyWait
-		if hopeless || Sleep(ctx, replicaRetryPause) != nil {
+		hopeless := errors.Is(err, ErrDenied) || errors.Is(err, errEarlierReset) || IsSilence(err)
+		exhausted := retries > replicaRetries || time.Since(r.started) > nextCopyWait
+		if hopeless || exhausted || Sleep(ctx, replicaRetryPause) != nil {
 			return fmt.Errorf("a failover of %s to its replica %s could lose the offsets of %s: %w", replica.Name, replica.Master, r.group, err)
 		}
 	}
@@ -118,20 +130,23 @@ func (r *replication) commitAll(ctx context.Context, replica Broker) error {
 	_, err := Each(slices.Collect(maps.Keys(r.offsets)), func(queue Queue) (struct{}, error) {
 		err := r.Commit(ctx, replica, r.group, queue, r.offsets[queue])
 		if errors.Is(err, ErrResetPending) {
-			r.dropPendingReset(ctx, replica, queue)
-			err = r.Commit(ctx, replica, r.group, queue, r.offsets[queue])
+			err = r.checkPendingReset(ctx, replica, queue)
 		}
 		return struct{}{}, err
 	})
 	return err
 }
 
-// dropPendingReset removes a reset that a 5.x replica has kept from its time as master, and would
-// give to the members if it were elected again. Only a pull as the group does that.
-func (r *replication) dropPendingReset(ctx context.Context, replica Broker, queue Queue) {
-	asGroup := &Reader{names: r.names, pullGroup: r.group}
-	// The reply is never OK. The next commit shows whether it worked.
-	_, _ = r.ask(ctx, replica, asGroup.pullRequest(pull{queue: queue, count: 1}))
+// errEarlierReset has no other remedy: a replica refuses both a reset and the pull that would take one.
+var errEarlierReset = errors.New("it keeps an earlier reset in memory from its time as master; restart that replica")
+
+// checkPendingReset fails where a 5.x replica would give the members another offset if it were elected again.
+func (r *replication) checkPendingReset(ctx context.Context, replica Broker, queue Queue) error {
+	pending, err := r.queryOffset(ctx, replica, r.group, queue)
+	if err == nil && pending.offset != r.offsets[queue] {
+		return errEarlierReset
+	}
+	return err
 }
 
 // check also accepts a copy that the replica has made since, of a group that is moving on.

@@ -47,7 +47,10 @@ func TestFailoverDoesNotBringBackAnEarlierReset(t *testing.T) {
 	o := newOperator(t, c, 10, 8)
 	o.execute("latest", "--allow-skip").want(0)
 	o.switchMaster()
-	o.execute("offset:2").want(0)
+	o.execute("latest").want(0)
+	o.execute("offset:2").want(5, "earlier reset", "restart that replica")
+	c.Rejoin(t, o.follower())
+	o.again("resume", "last").want(0)
 	o.failOverAfter(time.Second, 1)
 
 	reply := c.Call(t, c.Leader(t).Address, wire.Frame{Code: wire.QueryOffset, Fields: wire.Fields{
