@@ -214,6 +214,9 @@ func (r *dlqRun) export(ctx context.Context, box *dlq.Box) (dlq.Summary, error) 
 
 func (r *dlqRun) writeTotal(summary dlq.Summary) {
 	if !summary.Complete && summary.Selected == 0 {
+		if len(summary.Covered) > 0 {
+			fmt.Fprintf(r.Err, "None was found on %s.\n", safe(words.List(summary.Covered)))
+		}
 		return
 	}
 	total := words.Count(summary.Selected, "dead letter")
@@ -221,6 +224,9 @@ func (r *dlqRun) writeTotal(summary dlq.Summary) {
 		total = "At least " + total
 	}
 	total += fmt.Sprintf(" of group %s on %s", r.group, r.cluster)
+	if len(summary.Covered) > 0 {
+		total += ", on " + words.List(summary.Covered)
+	}
 	if filter := r.describeFilter(); filter != "" {
 		total += " (" + filter + ")"
 	}

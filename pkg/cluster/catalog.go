@@ -12,6 +12,8 @@ type GroupConfig struct {
 	BroadcastEnabled bool `json:"consumeBroadcastEnable"`
 	RetryQueues      int  `json:"retryQueueNums"`
 	MaxRetries       int  `json:"retryMaxTimes"`
+	// Orderly marks a FIFO group of 5.x.
+	Orderly bool `json:"consumeMessageOrderly"`
 }
 
 // Groups returns the groups that exist on a broker, the system's included.

@@ -24,6 +24,8 @@ type Settings struct {
 	AutoCreateGroups bool
 	// ServesPop is set on the releases that have POP consumption.
 	ServesPop bool
+	// PopsOnlyV2 is set where POP no longer reads retry topics of the form %RETRY%group_topic.
+	PopsOnlyV2 bool
 	// DelayLevels is the number of delays that messageDelayLevel lists.
 	DelayLevels int
 	// IP and Port are the address that the broker writes into the messages that it stores.
@@ -57,6 +59,8 @@ func (r *Reader) Settings(ctx context.Context, broker Broker) (Settings, error) 
 			settings.ServesPop = true
 		case "messageDelayLevel":
 			settings.DelayLevels = len(strings.Fields(value))
+		case "retrieveMessageFromPopRetryTopicV1":
+			settings.PopsOnlyV2 = strings.EqualFold(value, "false")
 		case "autoCreateSubscriptionGroup":
 			settings.AutoCreateGroups = strings.EqualFold(value, "true")
 		}

@@ -15,8 +15,6 @@ import (
 	"strings"
 	"time"
 
-	"al.essio.dev/pkg/shellescape"
-
 	"github.com/mqdual/mqdual/internal/suggest"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
@@ -51,6 +49,10 @@ type Box struct {
 	asGroup map[string]*cluster.Reader
 	// problems say what could not be read.
 	problems []error
+	// brokers are those with a master, less the ones whose dead-letter queues could not be opened.
+	brokers []string
+	// routes holds those of the retry topics.
+	routes map[string]cluster.Route
 }
 
 // shelf is one broker's dead-letter queue.
@@ -58,12 +60,11 @@ type shelf struct {
 	cluster.Span
 	// committed is the group's offset, below which nothing is left, or From where it has none.
 	committed int64
-	// redriven holds the commit log offsets of the letters that have a copy in the retry queue.
-	redriven map[int64]struct{}
-}
-
-func (s *shelf) retryQueue(group string) cluster.Queue {
-	return cluster.Queue{Topic: cluster.RetryPrefix + group, BrokerName: s.Broker.Name}
+	// redriven holds the letters that have a copy in a retry queue. Without mayHaveCopies none is looked for.
+	redriven      map[name]bool
+	mayHaveCopies bool
+	// recalled holds the topics whose retry queue of POP has been read.
+	recalled map[string]bool
 }
 
 // Open finds a group's dead letters, to look at. It changes nothing.
@@ -74,50 +75,84 @@ func Open(ctx context.Context, reader *cluster.Reader, group string, filter Filt
 // open reads the retry queue only where the group's offset shows that a redrive has begun, unless
 // it must be sure: a broker that is killed forgets its last offsets.
 func open(ctx context.Context, reader *cluster.Reader, group string, filter Filter, sure bool) (*Box, error) {
-	b := &Box{reader: reader, group: group, filter: filter, wanted: map[string]bool{}, asGroup: map[string]*cluster.Reader{}}
+	b := &Box{
+		reader: reader, group: group, filter: filter,
+		wanted: map[string]bool{}, asGroup: map[string]*cluster.Reader{}, routes: map[string]cluster.Route{},
+	}
 	for _, id := range filter.IDs {
 		b.wanted[strings.ToUpper(id)] = false
 	}
-	route, err := reader.Route(ctx, cluster.DeadLetterPrefix+group)
-	if errors.Is(err, cluster.ErrNoTopic) {
-		return b, b.checkGroup(ctx)
+	view, viewErr := reader.View(ctx)
+	if viewErr != nil && !cluster.IsIncomplete(viewErr) {
+		return nil, viewErr
 	}
-	if err != nil {
-		return nil, err
+	route, routeErr := reader.Route(ctx, cluster.DeadLetterPrefix+group)
+	if cluster.LacksTopic(routeErr) {
+		routeErr = nil
 	}
-	route.Parts = slices.DeleteFunc(route.Parts, func(part cluster.RoutePart) bool {
-		if !part.Readable() {
-			b.problems = append(b.problems, fmt.Errorf("the dead letters on %s cannot be read, as brokers before 4.9.2 leave them. Open them: %s", part.Broker.Name,
-				shellescape.QuoteCommand([]string{"mqadmin", "updateTopicPerm", "-n", reader.Config().NameServers[0], "-b", part.Broker.Master, "-t", reader.FullName(route.Topic), "-p", "6"})))
-		}
-		return !part.Readable()
-	})
-	spans, err := reader.Spans(ctx, route)
-	b.problems = append(b.problems, cluster.Failures(err)...)
-	for _, span := range spans {
-		if span.From == span.Until {
+	if routeErr != nil && !cluster.IsIncomplete(routeErr) {
+		return nil, routeErr
+	}
+	b.problems = cluster.Failures(cluster.JoinFailures(viewErr, routeErr))
+	for _, broker := range view.Brokers {
+		if broker.Master != "" {
+			b.brokers = append(b.brokers, broker.Name)
 			continue
 		}
-		s := &shelf{Span: span, redriven: map[int64]struct{}{}}
-		if err := b.recall(ctx, s, sure); err != nil {
-			b.problems = append(b.problems, err)
-		} else {
-			b.shelves = append(b.shelves, s)
+		// Its slave may not know of the newest letters, nor even of the topic.
+		b.problems = append(b.problems, fmt.Errorf("cannot read the dead letters on broker %s: %w", broker.Name, cluster.ErrNoMaster))
+	}
+	if len(route.Parts) == 0 && len(b.problems) == 0 {
+		return b, b.checkGroup(ctx, view.Brokers)
+	}
+
+	route.Parts = slices.DeleteFunc(route.Parts, func(part cluster.RoutePart) bool { return part.Broker.Master == "" })
+	type opened struct {
+		spans []cluster.Span
+		err   error
+	}
+	parts := cluster.Map(route.Parts, func(part cluster.RoutePart) opened {
+		spans, err := b.spansOf(ctx, route.Topic, part)
+		return opened{spans, err}
+	})
+	for i, part := range parts {
+		err := cluster.JoinFailures(part.err, b.addShelves(ctx, part.spans, sure))
+		if err != nil {
+			b.problems, b.brokers = append(b.problems, cluster.Failures(err)...), without(b.brokers, route.Parts[i].Broker.Name)
 		}
 	}
 	return b, context.Cause(ctx)
 }
 
+func without(names []string, unwanted string) []string {
+	return slices.DeleteFunc(names, func(other string) bool { return other == unwanted })
+}
+
+func (b *Box) spansOf(ctx context.Context, topic string, part cluster.RoutePart) ([]cluster.Span, error) {
+	if !part.Readable() {
+		return nil, fmt.Errorf("the dead letters on %s cannot be read, as brokers before 4.9.2 leave them. Open them: %s",
+			part.Broker.Name, b.mqadmin("updateTopicPerm", part.Broker, "-t", b.reader.FullName(topic), "-p", "6"))
+	}
+	return b.reader.Spans(ctx, cluster.Route{Topic: topic, Parts: []cluster.RoutePart{part}})
+}
+
+func (b *Box) addShelves(ctx context.Context, spans []cluster.Span, sure bool) error {
+	for _, span := range spans {
+		if span.From == span.Until {
+			continue
+		}
+		s := &shelf{Span: span, redriven: map[name]bool{}, recalled: map[string]bool{}}
+		if err := b.recall(ctx, s, sure); err != nil {
+			return err
+		}
+		b.shelves = append(b.shelves, s)
+	}
+	return nil
+}
+
 // checkGroup tells a group without dead letters from a misspelt one.
-func (b *Box) checkGroup(ctx context.Context) error {
-	brokers, err := b.reader.Brokers(ctx)
-	if err != nil {
-		return err
-	}
-	if len(brokers) == 0 {
-		return errors.New("no broker is registered with the name servers")
-	}
-	tables, err := cluster.Each(brokers, func(broker cluster.Broker) (map[string]cluster.GroupConfig, error) {
+func (b *Box) checkGroup(ctx context.Context, brokers []cluster.Broker) error {
+	tables, err := cluster.Gather(brokers, func(broker cluster.Broker) (map[string]cluster.GroupConfig, error) {
 		return b.reader.Groups(ctx, broker)
 	})
 	if errors.Is(err, cluster.ErrDenied) {
@@ -137,39 +172,6 @@ func (b *Box) checkGroup(ctx context.Context) error {
 		return err
 	}
 	return config.Errorf("cluster %s has no group %s%s", b.reader.Config().Name, b.group, suggest.Hint(b.group, known))
-}
-
-// recall finds out which of a shelf's letters have been redriven.
-func (b *Box) recall(ctx context.Context, s *shelf, sure bool) error {
-	offsets, err := b.reader.StoredOffsets(ctx, s.Broker, b.group, []cluster.Queue{s.Queue})
-	if err != nil {
-		return err
-	}
-	committed, begun := offsets[s.Queue]
-	if committed > s.Until {
-		committed = 0 // It is left from a topic that was deleted and made anew.
-	}
-	if s.committed = max(committed, s.From); s.committed == s.Until || !begun && !sure {
-		return nil
-	}
-	retries := cluster.Span{Broker: s.Broker, Queue: s.retryQueue(b.group)}
-	if retries.Until, err = b.reader.MaxOffset(ctx, s.Broker, retries.Queue); err != nil || retries.Until == 0 {
-		return err
-	}
-	oldest, err := b.reader.StoredAt(ctx, s.Broker, s.Queue, s.committed)
-	if err != nil || !oldest.Found {
-		return err
-	}
-	if retries.From, err = b.reader.OffsetAt(ctx, s.Broker, retries.Queue, oldest.Time); err != nil {
-		return err
-	}
-	_, err = b.scan(ctx, retries, func(m *message.Message) error {
-		if letter, isCopy := letterOf(m); isCopy {
-			s.redriven[letter] = struct{}{}
-		}
-		return nil
-	})
-	return err
 }
 
 // scan visits a span's messages in order. The error is the visitor's, or why the span is unread.

@@ -351,8 +351,14 @@ func TestGuardsAndBadInputWriteNothing(t *testing.T) {
 		o.redrive().want(4, "MQDUAL_STATE")
 		o.state = ""
 
-		c.CreateTopic(t, "%RETRY%"+o.group+"_"+o.topic, 1)
-		o.redrive().want(4, "POP")
+		if c.Is5() {
+			c.CreateGroup(t, o.group, `"consumeMessageOrderly":true`)
+			o.redrive().want(4, "FIFO")
+			c.CreateGroup(t, o.group)
+		}
+		c.SetTopic(t, "%RETRY%"+o.group, testbed.TopicOptions{ReadQueues: 1, WriteQueues: 1, Perm: 2})
+		o.redrive().want(4, "no readable queue", "mqadmin updateTopic")
+		c.CreateTopic(t, "%RETRY%"+o.group, 1)
 		member := c.Consume(t, testbed.MemberOptions{Client: testbed.GoClient, Group: o.group, Topics: map[string]string{o.topic: "*"}, Broadcast: true})
 		o.redrive().want(4, "broadcasts")
 		member.Kill()

@@ -1,6 +1,7 @@
 package dlq_test
 
 import (
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/mqdual/mqdual/internal/sim/simtest"
 	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/dlq"
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
@@ -99,4 +101,33 @@ func TestABouncedCopyStandsInForALetterThatHasExpired(t *testing.T) {
 	o.redrive("--tag", "A").want(0, "Verified: 1 letter")
 	o.redrive().want(0, "Verified: 1 letter")
 	o.wantRetries("a0 b1")
+}
+
+func TestACopyFromTheFirstReleaseStillCountsAsRedriven(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
+		o := newOperator(t, c)
+		o.kill(o.topic, tagged("A", "B")...)
+		letter := c.Read(t, testbed.Queue("%DLQ%"+o.group, 0))[1]
+		mark := "broker-a:" + strconv.FormatInt(letter.CommitLogOffset, 10)
+		c.SendTo(t, testbed.Queue("%RETRY%"+o.group, 0), testbed.Message{Body: "b1", Properties: map[string]string{message.PropertyRedriven: mark}})
+		o.redrive().want(0, "Verified: 1 letter")
+		o.wantRetries("b1 a0")
+	})
+}
+
+func TestABrokerThatIsMissingIsNamedAndRefusesARedrive(t *testing.T) {
+	t.Parallel()
+	c, _ := testbed.Pair(t)
+	o := newOperator(t, c)
+	o.settings = "timeout: 1m, expect-brokers: {broker-a: '" + c.Masters(t)["broker-a"] + "', broker-b: 'mq2.example:10911'}"
+	o.run("list").want(3, "None was found on broker-a", "broker-b")
+	o.kill(o.topic, tagged("A")...)
+	o.run("export").want(3, `"a0"`, "At least 1 dead letter", "on broker-a", "broker forget broker-b")
+	listing := decode[dlq.Listing](o.run("list", "-o", "json").want(3, "broker-b"))
+	if listing.DeadLetters != nil || listing.Selected != 1 || !slices.Equal(listing.Brokers, []string{"broker-a"}) {
+		t.Errorf("%+v", listing)
+	}
+	o.redrive().want(4, "broker-b")
+	o.wantRetries("")
 }

@@ -2,8 +2,6 @@ package dlq
 
 import (
 	"context"
-	"strconv"
-	"strings"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/message"
@@ -12,52 +10,40 @@ import (
 // letter is one dead letter.
 type letter struct {
 	*message.Message
-	// name is its place in the broker's commit log, which no other message there has or will have.
-	name     int64
+	name     name
 	redriven bool
 }
 
 // copyFor is what the group gets: the letter under its original topic, with all its retries before it.
-func (l letter) copyFor() cluster.Outgoing {
-	return cluster.RetryCopyOf(l.Message,
-		cluster.Property{Name: message.PropertyRetryTopic, Value: l.Properties.Get(message.PropertyRetryTopic)},
-		cluster.Property{Name: message.PropertyRedriven, Value: l.Broker + ":" + strconv.FormatInt(l.name, 10)})
-}
-
-// letterOf names the dead letter on the same broker that a message is a copy of.
-func letterOf(m *message.Message) (name int64, isCopy bool) {
-	text, here := strings.CutPrefix(m.Properties.Get(message.PropertyRedriven), m.Broker+":")
-	if !here {
-		return 0, false
+func (b *Box) copyFor(l letter, target cluster.Queue) cluster.Outgoing {
+	added := []cluster.Property{{Name: message.PropertyRedriven, Value: l.name.mark(l.Broker)}}
+	// Under POP the retry topic's own name tells the topic.
+	if target.Topic == cluster.RetryPrefix+b.group && l.Properties.Get(message.PropertyRetryTopic) != "" {
+		added = append(added, cluster.Property{Name: message.PropertyRetryTopic, Value: b.reader.FullName(l.Topic)})
 	}
-	name, err := strconv.ParseInt(text, 10, 64)
-	return name, err == nil
-}
-
-// bounced names the letter whose copy the broker put straight back among the dead letters. A copy
-// that a consumer got and rejected has used an attempt, and is a new letter.
-func bounced(m *message.Message) (name int64, did bool) {
-	name, isCopy := letterOf(m)
-	return name, isCopy && m.Attempt == 1
+	return cluster.RetryCopyOf(l.Message, added...)
 }
 
 // walk visits a shelf's letters in order, each once however often it has bounced.
 func (b *Box) walk(ctx context.Context, s *shelf, visit func(letter) error) (cluster.SpanResult, error) {
-	firstHeld, standIns := int64(-1), map[int64]bool{}
+	var firstHeld *message.Message
+	standIns := map[name]bool{}
 	return b.scan(ctx, s.Span, func(m *message.Message) error {
-		if firstHeld < 0 {
-			firstHeld = m.CommitLogOffset
+		if firstHeld == nil {
+			firstHeld = m.Clone()
 		}
-		l := letter{Message: m, name: m.CommitLogOffset}
+		l := letter{Message: m, name: nameOf(m)}
 		if name, did := bounced(m); did {
-			if name >= firstHeld || standIns[name] {
+			if !name.before(firstHeld) || standIns[name] {
 				return nil
 			}
 			// The letter itself has expired, and only this copy is left of it.
 			l.name, standIns[name] = name, true
 		}
-		_, l.redriven = s.redriven[l.name]
-		l.redriven = l.redriven || m.Offset < s.committed
+		if err := b.recallPopped(ctx, s, m); err != nil {
+			return err
+		}
+		l.redriven = m.Offset < s.committed || s.redriven[l.name] || s.redriven[version1NameOf(m)]
 		return visit(l)
 	})
 }

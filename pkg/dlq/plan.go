@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/guard"
-	"github.com/mqdual/mqdual/pkg/message"
 )
 
 // Status is how far a redrive has come.
@@ -62,17 +60,22 @@ func NewPlan(ctx context.Context, reader *cluster.Reader, identity guard.Identit
 	if err != nil {
 		return nil, err
 	}
+	for _, problem := range box.problems {
+		if errors.Is(problem, cluster.ErrNoMaster) {
+			return nil, &guard.Refusal{Reason: problem.Error(), Next: "Run the command again when every broker has its master."}
+		}
+	}
 	for _, list := range []*[]string{&filter.Topics, &filter.Tags, &filter.IDs} {
 		*list = append([]string{}, *list...)
 	}
 	now := time.Now()
 	p := &Plan{box: box, Record: Record{Schema: Schema, ID: guard.NewID(now), Status: Planned, Time: now, Identity: identity, Group: group, Filter: filter}}
-	if p.Summary, p.shares, err = box.survey(ctx, func(*message.Message) error { return nil }); err != nil {
+	if p.Summary, p.shares, err = box.survey(ctx, nil); err != nil {
 		return nil, err
 	}
 	p.Notes = append(p.Notes, notes...)
 	for _, s := range p.shares {
-		if err := p.checkShelf(ctx, s.shelf); err != nil {
+		if err := p.checkShare(ctx, s); err != nil {
 			return nil, err
 		}
 	}
@@ -91,68 +94,12 @@ func (p *Plan) note(format string, args ...any) {
 	}
 }
 
-func (p *Plan) checkShelf(ctx context.Context, s *shelf) error {
+func (p *Plan) checkShare(ctx context.Context, s share) error {
 	if identified, _ := p.Broker(s.Broker.Name); identified.Master != s.Broker.Master {
 		return &guard.Refusal{
 			Reason: fmt.Sprintf("the name servers of %s have just changed their answer for %s", p.Cluster, s.Broker.Name),
 			Next:   "Run the command again once the brokers have settled.",
 		}
 	}
-	unread := func(reason string) error {
-		return &guard.Refusal{
-			Reason: fmt.Sprintf("group %s %s, so it would never get the letters from its retry topic", p.Group, reason),
-			Next:   "Save them with 'mqdual dlq export', and hand them to the service another way.",
-		}
-	}
-
-	groups, err := p.box.reader.Groups(ctx, s.Broker)
-	settings, exists := groups[p.Group]
-	switch {
-	case errors.Is(err, cluster.ErrDenied): // The dead letters show that the name is not misspelt.
-	case err != nil:
-		return err
-	case !exists:
-		return unread("no longer exists on " + s.Broker.Name)
-	case !settings.ConsumeEnabled:
-		p.note("The group is switched off on %s (consumeEnable), so the letters wait in its retry topic.", s.Broker.Name)
-	}
-
-	presence, err := p.box.reader.Presence(ctx, s.Broker, p.Group)
-	switch {
-	case errors.Is(err, cluster.ErrDenied):
-		p.note("The group's members are not known: %v.", err)
-		return nil
-	case err != nil:
-		return err
-	case presence.Broadcast:
-		return unread("broadcasts")
-	}
-	if members := len(presence.Connections); p.Members == nil || members > *p.Members {
-		p.Members = &members
-	}
-	retry := s.retryQueue(p.Group)
-	if _, subscribed := presence.Subscriptions[retry.Topic]; subscribed {
-		return nil
-	}
-	if presence.Pull {
-		return unread("is made of pull consumers")
-	}
-	if pops, err := p.onlyPops(ctx, s); err != nil || !pops {
-		return err
-	}
-	return unread("consumes by POP, as gRPC clients do")
-}
-
-// onlyPops reports whether the group has the retry topics of POP, and has never read the usual one.
-func (p *Plan) onlyPops(ctx context.Context, s *shelf) (bool, error) {
-	retry := s.retryQueue(p.Group)
-	offsets, err := p.box.reader.StoredOffsets(ctx, s.Broker, p.Group, []cluster.Queue{retry})
-	if err != nil || len(offsets) > 0 {
-		return false, err
-	}
-	topics, err := p.box.reader.TopicNames(ctx)
-	return slices.ContainsFunc(topics, func(topic string) bool {
-		rest, own := strings.CutPrefix(topic, retry.Topic)
-		return own && slices.ContainsFunc(p.Kinds, func(kind Kind) bool { return rest == "_"+kind.Topic || rest == "+"+kind.Topic })
-	}), err
+	return p.chooseTargets(ctx, s)
 }

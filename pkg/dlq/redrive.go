@@ -83,9 +83,10 @@ type run struct {
 	*redrive
 	share
 	// retries and letters are where copies can turn up, from where these have not been read.
-	retries, letters cluster.Span
+	retries map[cluster.Queue]*cluster.Span
+	letters cluster.Span
 	// sent holds the offsets of the letters whose copies have not been read back, by their names.
-	sent     map[int64]int64
+	sent     map[name]int64
 	lastRead time.Time
 	// waiting is the lowest offset at which a letter is known to wait.
 	waiting int64
@@ -93,13 +94,17 @@ type run struct {
 }
 
 // clear redrives a shelf's share, and moves the group's offset up to the first letter that is left.
-func (r *redrive) clear(ctx context.Context, s share) (err error) {
+func (r *redrive) clear(ctx context.Context, s share) error {
 	// What has begun is finished and read back, whatever happens to ctx.
 	steady := context.WithoutCancel(ctx)
-	n := &run{redrive: r, share: s, sent: map[int64]int64{}, waiting: s.Until}
-	n.retries, n.letters = cluster.Span{Broker: s.Broker, Queue: s.retryQueue(r.Group)}, cluster.Span{Broker: s.Broker, Queue: s.Queue, From: s.Until}
-	if n.retries.From, err = r.Writer.MaxOffset(ctx, s.Broker, n.retries.Queue); err != nil {
-		return err
+	n := &run{redrive: r, share: s, retries: map[cluster.Queue]*cluster.Span{}, sent: map[name]int64{}, waiting: s.Until}
+	n.letters = cluster.Span{Broker: s.Broker, Queue: s.Queue, From: s.Until}
+	for _, target := range s.targets {
+		end, err := r.Writer.MaxOffset(ctx, s.Broker, target)
+		if err != nil {
+			return err
+		}
+		n.retries[target] = &cluster.Span{Broker: s.Broker, Queue: target, From: end}
 	}
 	// With an offset, those who only look know that there are copies to look for.
 	if err := n.commit(ctx, s.open); err != nil {
@@ -109,8 +114,8 @@ func (r *redrive) clear(ctx context.Context, s share) (err error) {
 	choice, reached := selection{box: r.box}, s.From
 	result, err := r.box.walk(ctx, s.shelf, func(l letter) error {
 		reached = l.Offset
-		if choice.taken < s.selected && choice.takes(l) {
-			return n.send(ctx, l)
+		if target, planned := s.targets[l.source()]; planned && choice.taken < s.selected && choice.takes(l) {
+			return n.send(ctx, l, target)
 		}
 		if !l.redriven {
 			n.waiting = min(n.waiting, l.Offset)
@@ -138,12 +143,15 @@ func (n *run) commit(ctx context.Context, offset int64) error {
 	return err
 }
 
-func (n *run) send(ctx context.Context, l letter) error {
+func (n *run) send(ctx context.Context, l letter, target cluster.Queue) error {
 	if err := n.limiter.Wait(ctx); err != nil {
 		return err
 	}
+	if err := n.Writer.FindOriginal(ctx, n.shelf.Broker, l.Message); err != nil {
+		return err
+	}
 	ctx = context.WithoutCancel(ctx)
-	_, err := n.Writer.Send(ctx, n.shelf.Broker, n.retries.Queue, []cluster.Outgoing{l.copyFor()})
+	_, err := n.Writer.Send(ctx, n.shelf.Broker, target, []cluster.Outgoing{n.box.copyFor(l, target)})
 	if errors.Is(err, cluster.ErrUnfit) {
 		// It must not hold up the others, in this run and in every later one.
 		n.waiting, n.refused = min(n.waiting, l.Offset), append(n.refused, fmt.Errorf("%s: %w", l.ID(), err))
@@ -163,13 +171,17 @@ func (n *run) send(ctx context.Context, l letter) error {
 func (n *run) readBack(ctx context.Context) (err error) {
 	deadline := time.Now().Add(n.Writer.Config().Timeout)
 	for pause := time.Millisecond; len(n.sent) > 0 && err == nil; pause = min(2*pause, 200*time.Millisecond) {
-		err = n.look(ctx, &n.retries, letterOf, func(int64) { n.Redriven++ })
+		for _, span := range n.retries {
+			if err == nil {
+				err = n.look(ctx, span, letterOf, func(int64) { n.Redriven++ })
+			}
+		}
 		if err == nil && len(n.sent) > 0 {
 			err = n.look(ctx, &n.letters, bounced, func(offset int64) { n.Bounced, n.waiting = n.Bounced+1, min(n.waiting, offset) })
 		}
 		if err == nil && len(n.sent) > 0 {
 			if time.Now().After(deadline) {
-				err = fmt.Errorf("%s confirmed %s that did not turn up in %s", n.shelf.Broker.Name, words.Count(len(n.sent), "letter"), n.retries.Queue.Topic)
+				err = fmt.Errorf("%s confirmed %s that did not turn up in the retry topic", n.shelf.Broker.Name, words.Count(len(n.sent), "letter"))
 			}
 			time.Sleep(pause)
 		}
@@ -188,12 +200,12 @@ func (n *run) readBack(ctx context.Context) (err error) {
 }
 
 // look reads a span up to its queue's end, and calls found with the offset of each letter whose copy is there.
-func (n *run) look(ctx context.Context, span *cluster.Span, nameOf func(*message.Message) (int64, bool), found func(offset int64)) (err error) {
+func (n *run) look(ctx context.Context, span *cluster.Span, named func(*message.Message) (name, bool), found func(offset int64)) (err error) {
 	if span.Until, err = n.Writer.MaxOffset(ctx, span.Broker, span.Queue); err != nil {
 		return err
 	}
 	result, err := n.box.scan(ctx, *span, func(m *message.Message) error {
-		name, isCopy := nameOf(m)
+		name, isCopy := named(m)
 		if offset, sent := n.sent[name]; isCopy && sent {
 			delete(n.sent, name)
 			found(offset)

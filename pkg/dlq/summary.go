@@ -28,6 +28,8 @@ type Summary struct {
 	RedrivenBefore int64 `json:"redriven_before"`
 	// Kinds are sorted by topic and tag.
 	Kinds []Kind `json:"kinds"`
+	// Covered are the brokers that were read whole.
+	Covered []string `json:"-"`
 }
 
 // Kind is the dead letters of one original topic and tag.
@@ -49,6 +51,8 @@ type Listing struct {
 	Schema  int    `json:"schema"`
 	Cluster string `json:"cluster"`
 	Group   string `json:"group"`
+	// Brokers are Summary.Covered.
+	Brokers []string `json:"brokers"`
 	// DeadLetters is Selected, or nil where some could not be read.
 	DeadLetters *int64 `json:"dead_letters"`
 	Summary
@@ -56,8 +60,8 @@ type Listing struct {
 
 // List counts the selected letters by original topic and tag.
 func (b *Box) List(ctx context.Context) (Listing, error) {
-	summary, err := b.Export(ctx, func(*message.Message) error { return nil })
-	listing := Listing{Schema: Schema, Cluster: b.reader.Config().Name, Group: b.group, Summary: summary}
+	summary, _, err := b.survey(ctx, nil)
+	listing := Listing{Schema: Schema, Cluster: b.reader.Config().Name, Group: b.group, Brokers: summary.Covered, Summary: summary}
 	if summary.Complete {
 		listing.DeadLetters = &summary.Selected
 	}
@@ -77,28 +81,46 @@ type share struct {
 	selected int64
 	// open is the offset of the first letter that waits, selected or not, or else the shelf's end.
 	open int64
+	// targets has a key for each source of the selected letters. A Plan fills in the queues.
+	targets map[source]cluster.Queue
 }
 
-// survey returns a share for each shelf that it could read to the end.
+func (s *share) add(l letter) {
+	s.selected++
+	from := l.source()
+	if _, known := s.targets[from]; !known {
+		from.topic = strings.Clone(from.topic) // Or it would keep a broker's reply in memory.
+		s.targets[from] = cluster.Queue{}
+	}
+}
+
+// survey returns a share for each shelf that it could read to the end. write may be nil.
 func (b *Box) survey(ctx context.Context, write func(*message.Message) error) (summary Summary, shares []share, err error) {
 	problems, choice, kinds := slices.Clone(b.problems), selection{box: b}, tally{}
-	summary.Notes = []string{}
+	summary.Notes, summary.Covered = []string{}, append([]string{}, b.brokers...)
 	for _, s := range b.shelves {
 		settings, err := b.reader.Settings(ctx, s.Broker)
 		if err != nil {
 			summary.Notes = append(summary.Notes, fmt.Sprintf("It is not known when %s deletes its dead letters: %v.", s.Broker.Name, err))
 		}
-		found := share{shelf: s, open: s.Until}
+		found := share{shelf: s, open: s.Until, targets: map[source]cluster.Queue{}}
 		var writeErr error
 		result, err := b.walk(ctx, s, func(l letter) error {
 			if !l.redriven {
 				found.open = min(found.open, l.Offset)
 			}
-			if choice.takes(l) {
-				found.selected++
-				kinds.add(l.Message, settings.Retention)
-				writeErr = write(l.Message)
+			if !choice.takes(l) {
+				return nil
 			}
+			found.add(l)
+			kinds.add(l.Message, settings.Retention)
+			if write == nil {
+				return nil
+			}
+			if err := b.reader.FindOriginal(ctx, s.Broker, l.Message); err != nil {
+				return err
+			}
+			writeErr = write(l.Message)
 			return writeErr
 		})
 		if stopped := cmp.Or(writeErr, context.Cause(ctx)); stopped != nil {
@@ -109,7 +131,7 @@ func (b *Box) survey(ctx context.Context, write func(*message.Message) error) (s
 			problems = append(problems, fmt.Errorf("%s cannot be decoded, the first being %w", words.Count(len(corrupt), "dead letter"), corrupt[0]))
 		}
 		if err != nil {
-			problems = append(problems, err)
+			problems, summary.Covered = append(problems, err), without(summary.Covered, s.Broker.Name)
 		} else {
 			shares = append(shares, found)
 		}

@@ -1,0 +1,182 @@
+package dlq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/guard"
+)
+
+// source is what decides which retry topic a letter goes to.
+type source struct {
+	topic  string
+	popped bool
+}
+
+func (l letter) source() source { return source{l.Topic, cluster.WasPopped(l.Message)} }
+
+func (s *shelf) retryQueue(group string) cluster.Queue {
+	return cluster.Queue{Topic: cluster.RetryPrefix + group, BrokerName: s.Broker.Name}
+}
+
+func (b *Box) popQueue(s *shelf, topic string) cluster.Queue {
+	return cluster.Queue{Topic: b.reader.PopRetryTopic(b.group, topic), BrokerName: s.Broker.Name}
+}
+
+// consumption is what a broker shows of how a group consumes.
+type consumption struct {
+	// groups is nil where the account may not list them.
+	groups map[string]cluster.GroupConfig
+	// subscribed says that a member reads the group's usual retry topic now, and hasRead that one did.
+	subscribed, hasRead bool
+}
+
+// chooseTargets finds the queue from which the group will get each of a share's letters.
+func (p *Plan) chooseTargets(ctx context.Context, s share) error {
+	seen, err := p.readConsumption(ctx, s.shelf)
+	if err != nil {
+		return err
+	}
+	for from := range s.targets {
+		pops, err := p.pops(ctx, s.shelf, seen, from)
+		if err != nil {
+			return err
+		}
+		target := s.retryQueue(p.Group)
+		if pops {
+			target = p.box.popQueue(s.shelf, from.topic)
+			err = p.checkPop(ctx, s.shelf, seen, target)
+		}
+		if err != nil {
+			return err
+		}
+		if err := p.checkReadable(ctx, target); err != nil {
+			return err
+		}
+		s.targets[from] = target
+	}
+	return nil
+}
+
+func (p *Plan) neverRead(reason string) error {
+	return &guard.Refusal{
+		Reason: fmt.Sprintf("group %s %s, so it would never get the letters from its retry topic", p.Group, reason),
+		Next:   "Save them with 'mqdual dlq export', and hand them to the service another way.",
+	}
+}
+
+func (p *Plan) readConsumption(ctx context.Context, s *shelf) (seen consumption, err error) {
+	seen.groups, err = p.box.reader.Groups(ctx, s.Broker)
+	settings, exists := seen.groups[p.Group]
+	switch {
+	case errors.Is(err, cluster.ErrDenied): // The dead letters show that the name is not misspelt.
+		seen.groups = nil
+	case err != nil:
+		return seen, err
+	case !exists:
+		return seen, p.neverRead("no longer exists on " + s.Broker.Name)
+	case !settings.ConsumeEnabled:
+		p.note("The group is switched off on %s (consumeEnable), so the letters wait in its retry topic.", s.Broker.Name)
+	}
+
+	retry := s.retryQueue(p.Group)
+	presence, err := p.box.reader.Presence(ctx, s.Broker, p.Group)
+	_, seen.subscribed = presence.Subscriptions[retry.Topic]
+	switch members := len(presence.Connections); {
+	case errors.Is(err, cluster.ErrDenied):
+		p.note("The group's members are not known: %v.", err)
+	case err != nil:
+		return seen, err
+	case presence.Broadcast:
+		return seen, p.neverRead("broadcasts")
+	case presence.Pull && !seen.subscribed:
+		return seen, p.neverRead("is made of pull consumers")
+	case p.Members == nil || members > *p.Members:
+		p.Members = &members
+	}
+	if seen.subscribed {
+		return seen, nil
+	}
+
+	offsets, err := p.box.reader.StoredOffsets(ctx, s.Broker, p.Group, []cluster.Queue{retry})
+	seen.hasRead = len(offsets) > 0
+	if err == nil && settings.Orderly && !seen.hasRead {
+		err = p.neverRead("is a FIFO group (consumeMessageOrderly) that has read no retry topic")
+	}
+	return seen, err
+}
+
+// pops reports whether letters must go to a retry topic of POP. Members that subscribe to the usual
+// one will read it, whatever the group did before.
+func (p *Plan) pops(ctx context.Context, s *shelf, seen consumption, from source) (bool, error) {
+	if seen.subscribed {
+		return false, nil
+	}
+	hasPopped := from.popped
+	for _, separator := range []string{"_", "+"} {
+		topic := cluster.RetryPrefix + p.Group + separator + p.box.reader.FullName(from.topic)
+		_, exists, err := p.box.partOf(ctx, cluster.Queue{Topic: topic, BrokerName: s.Broker.Name})
+		if err != nil {
+			return false, err
+		}
+		hasPopped = hasPopped || exists
+	}
+	if hasPopped && seen.hasRead {
+		p.note("The group has consumed %s both by POP and by pulling, so each letter goes back the way that it came.", from.topic)
+		return from.popped, nil
+	}
+	return hasPopped, nil
+}
+
+func (p *Plan) checkPop(ctx context.Context, s *shelf, seen consumption, target cluster.Queue) error {
+	p.note("The group consumes by POP, so its letters go to %s. Members behind a proxy are not counted.", target.Topic)
+	settings, err := p.box.reader.Settings(ctx, s.Broker)
+	if errors.Is(err, cluster.ErrDenied) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if settings.PopsOnlyV2 {
+		return &guard.Refusal{
+			Reason: fmt.Sprintf("%s takes no send to the retry topics that it pops from, whose names have a +", s.Broker.Name),
+			Next:   "Set retrieveMessageFromPopRetryTopicV1=true on it, and run the command again.",
+		}
+	}
+	// A broker reads all that follows %RETRY% in a send's topic as a group's name.
+	implied := strings.TrimPrefix(target.Topic, cluster.RetryPrefix)
+	if _, exists := seen.groups[implied]; exists || seen.groups == nil {
+		return nil
+	}
+	if settings.AutoCreateGroups {
+		p.note("For that, the broker will create a group %s, which stays empty.", implied)
+		return nil
+	}
+	return &guard.Refusal{
+		Reason: fmt.Sprintf("%s takes a send to %s only if there is a group %s", s.Broker.Name, target.Topic, implied),
+		Next:   "Create it, and run the command again: " + p.box.mqadmin("updateSubGroup", s.Broker, "-g", p.box.reader.FullName(implied)),
+	}
+}
+
+// checkReadable refuses a retry queue that takes sends, but that consumers cannot read.
+func (p *Plan) checkReadable(ctx context.Context, target cluster.Queue) error {
+	part, exists, err := p.box.partOf(ctx, target)
+	if err != nil || !exists || len(part.Queues(target.Topic)) > 0 {
+		return err
+	}
+	return &guard.Refusal{
+		Reason: fmt.Sprintf("%s has no readable queue on %s, so group %s would never get the letters", target.Topic, target.BrokerName, p.Group),
+		Next: "Give it one, and run the command again: " +
+			p.box.mqadmin("updateTopic", part.Broker, "-t", p.box.reader.FullName(target.Topic), "-r", "1", "-w", "1", "-p", "6"),
+	}
+}
+
+// mqadmin is a command for one broker, ready for a shell.
+func (b *Box) mqadmin(verb string, broker cluster.Broker, args ...string) string {
+	return shellescape.QuoteCommand(append([]string{"mqadmin", verb, "-n", b.reader.Config().NameServers[0], "-b", broker.Master}, args...))
+}
