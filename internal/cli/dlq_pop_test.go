@@ -1,6 +1,12 @@
+//go:build unix
+
 package cli_test
 
 import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -12,20 +18,36 @@ import (
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
+// popOnce writes a JSON header by hand, as the request's code is too large for a binary one.
+func (r *sinkRun) popOnce(c *testbed.Cluster, group string, invisible time.Duration) (records []byte) {
+	r.Helper()
+	const popMessage, nothingToPop = 200050, 210
+	header := fmt.Appendf(nil, `{"code":%d,"language":"GO","version":%d,"opaque":1,"flag":0,"extFields":{"consumerGroup":%q,"topic":%q,`+
+		`"queueId":"-1","maxMsgNums":"32","invisibleTime":"%d","pollTime":"0","bornTime":"%d","initMode":"0","expType":"TAG","exp":"*"}}`,
+		popMessage, wire.ClientVersion, group, r.topic, invisible.Milliseconds(), time.Now().UnixMilli())
+	conn, err := net.Dial("tcp", c.Masters(r)[testbed.BrokerA])
+	r.must(err)
+	defer conn.Close()
+	be := binary.BigEndian
+	_, err = conn.Write(append(be.AppendUint32(be.AppendUint32(nil, uint32(4+len(header))), uint32(len(header))), header...))
+	r.must(err)
+
+	var sizes struct{ Frame, Header uint32 }
+	r.must(binary.Read(conn, be, &sizes))
+	reply := make([]byte, sizes.Frame-4)
+	_, err = io.ReadFull(conn, reply)
+	r.must(err)
+	if code := gjson.GetBytes(reply[:sizes.Header], "code").Int(); code != wire.OK && code != nothingToPop {
+		r.Fatalf("pop: %s", reply[:sizes.Header])
+	}
+	return reply[sizes.Header:]
+}
+
 // pop takes some messages as a proxy does for a gRPC client, and acknowledges none.
 func (r *sinkRun) pop(c *testbed.Cluster, group string, count int, invisible time.Duration) (bodies []string) {
 	r.Helper()
-	const popMessage, nothingToPop = 200050, 210
 	testbed.Eventually(r, "messages to pop", func() bool {
-		reply := c.Call(r, c.Masters(r)[testbed.BrokerA], wire.Frame{Code: popMessage, Fields: wire.Fields{
-			wire.Text("consumerGroup", group), wire.Text("topic", r.topic), wire.Number("queueId", -1), wire.Number("maxMsgNums", 32),
-			wire.Number("invisibleTime", invisible.Milliseconds()), wire.Number("pollTime", 0), wire.Number("bornTime", time.Now().UnixMilli()),
-			wire.Number("initMode", 0), wire.Text("expType", "TAG"), wire.Text("exp", "*"), wire.Text("order", "false"),
-		}})
-		if reply.Code != wire.OK && reply.Code != nothingToPop {
-			r.Fatalf("pop: code %d: %s", reply.Code, reply.Remark)
-		}
-		for rest := reply.Body; len(rest) > 0; {
+		for rest := r.popOnce(c, group, invisible); len(rest) > 0; {
 			var m message.Message
 			var err error
 			rest, err = wire.ReadRecord(rest, &m)
@@ -65,5 +87,12 @@ func lettersReachAGroupThatPops(r *sinkRun, c *testbed.Cluster) {
 	}
 	if copies := c.MaxOffset(r, retries) - 3; copies != 3 {
 		r.Errorf("%d copies were sent", copies)
+	}
+
+	c.ServeByPop(r, group, r.topic)
+	member := c.Consume(r, testbed.MemberOptions{Client: c.Version, Group: group, Topics: map[string]string{r.topic: "B"}, Pop: true})
+	r.command(append(redrive, "--again", "--tag", "B")...)
+	if got := member.Await(r, 1)[0]; got.Body != "b" || got.Queue.Topic != r.topic {
+		r.Errorf("a Java member got %+v", got)
 	}
 }

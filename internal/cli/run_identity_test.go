@@ -1,3 +1,5 @@
+//go:build unix
+
 package cli_test
 
 import (
@@ -57,7 +59,7 @@ type deliveries struct {
 func (r *sinkRun) rejecting(times int) (address string, got *deliveries) {
 	got = &deliveries{byKey: map[string][]gjson.Result{}}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		line, _ := io.ReadAll(request.Body)                              // A line that is cut short fails the check below.
+		line, _ := io.ReadAll(request.Body)                               // A line that is cut short fails the check below.
 		key, _ := url.PathUnescape(request.Header.Get("Idempotency-Key")) // Likewise.
 		if gjson.GetBytes(line, "unique_key").Str != key {
 			r.Errorf("Idempotency-Key %s came with %s", key, line)

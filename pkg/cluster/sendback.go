@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -27,28 +26,31 @@ var errOffsetUnsure = errors.New("the broker does not show the message at its co
 // The broker makes the copy where that keeps the unique key and the commit log offset is sure to mean
 // this message. Otherwise the copy is sent from here.
 func (m *Member) SendBack(ctx context.Context, broker Broker, rejected *message.Message, maxRetries int) error {
-	if m.brokerKeepsKey(rejected, maxRetries) {
-		err := m.sendBackByOffset(ctx, broker, rejected, maxRetries)
-		if !errors.Is(err, errOffsetUnsure) && !errors.Is(err, ErrDenied) {
-			return err
-		}
-		return m.sendCopy(ctx, broker, rejected, RetryCopyOf(rejected), maxRetries)
+	first := func() error { return m.sendCopy(ctx, broker, rejected, RetryCopyOf(rejected), maxRetries) }
+	second := func() error { return m.sendBackByOffset(ctx, broker, rejected, maxRetries) }
+	if brokerKeepsKey(rejected, maxRetries) {
+		first, second = second, first
 	}
-	err := m.sendCopy(ctx, broker, rejected, RetryCopyOf(rejected), maxRetries)
-	if !errors.Is(err, ErrDenied) && !errors.Is(err, ErrUnfit) {
-		return err
+	firstErr := first()
+	if !needsOtherWay(firstErr) {
+		return firstErr
 	}
-	if second := m.sendBackByOffset(ctx, broker, rejected, maxRetries); second != nil {
-		return fmt.Errorf("%w; and by offset: %w", err, second)
+	if secondErr := second(); secondErr != nil {
+		return fmt.Errorf("%w; and %w", firstErr, secondErr)
 	}
 	return nil
+}
+
+// needsOtherWay reports whether one of the two ways to send back has stored nothing, and never will.
+func needsOtherWay(err error) bool {
+	return errors.Is(err, errOffsetUnsure) || errors.Is(err, ErrDenied) || errors.Is(err, ErrUnfit)
 }
 
 // SetAside makes a dead letter of a message that its producer made undecodable, as it is stored.
 func (m *Member) SetAside(ctx context.Context, broker Broker, corrupt *CorruptError) error {
 	err := m.sendBackByOffset(ctx, broker, corrupt.AsSent, 0)
 	stored, compressed := errors.AsType[*wire.CompressedError](corrupt.Err)
-	if !compressed || !errors.Is(err, errOffsetUnsure) && !errors.Is(err, ErrDenied) {
+	if !compressed || !needsOtherWay(err) {
 		return err
 	}
 	letter := RetryCopyOf(corrupt.AsSent)
@@ -58,7 +60,7 @@ func (m *Member) SetAside(ctx context.Context, broker Broker, corrupt *CorruptEr
 
 // brokerKeepsKey reports whether a copy that the broker makes will have the message's topic and
 // unique key. Without a mark that takes FindOriginal, and a dead letter outlives its original.
-func (m *Member) brokerKeepsKey(rejected *message.Message, maxRetries int) bool {
+func brokerKeepsKey(rejected *message.Message, maxRetries int) bool {
 	if rejected.Requeued && rejected.Properties.Get(message.PropertyOriginal) == rejected.OriginalMark() {
 		return true
 	}
@@ -129,7 +131,7 @@ func (m *Member) sendCopy(ctx context.Context, broker Broker, rejected *message.
 		retry.Properties = retry.Properties.With(message.PropertyRedriven, redriven)
 	}
 	if !retry.dead {
-		retry.Properties = retry.Properties.With("DELAY", strconv.Itoa(min(2+rejected.Attempt, math.MaxInt16)))
+		retry.Properties = retry.Properties.With("DELAY", strconv.Itoa(2+rejected.Attempt))
 	}
 	// As after a send-back, a slave that is away must not turn each try into one more copy.
 	retry.Properties = retry.Properties.With("WAIT", "false")

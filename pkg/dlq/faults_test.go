@@ -120,7 +120,7 @@ func TestABrokerThatIsMissingIsNamedAndRefusesARedrive(t *testing.T) {
 	t.Parallel()
 	c, _ := testbed.Pair(t)
 	o := newOperator(t, c)
-	o.settings = "timeout: 1m, expect-brokers: {broker-a: '" + c.Masters(t)["broker-a"] + "', broker-b: 'mq2.example:10911'}"
+	o.settings = "timeout: 1m, expect-brokers: ['broker-a=" + c.Masters(t)["broker-a"] + "', 'broker-b=mq2.example:10911']"
 	o.run("list").want(3, "None was found on broker-a", "broker-b")
 	o.kill(o.topic, tagged("A")...)
 	o.run("export").want(3, `"a0"`, "At least 1 dead letter", "on broker-a", "broker forget broker-b")

@@ -263,6 +263,7 @@ func (r *reading) show(ctx context.Context, m *message.Message) error {
 	if m = r.withBody(ctx, m); m == nil {
 		return context.Cause(ctx)
 	}
+	r.problems(r.reader.FindOriginal(ctx, r.brokers[m.Broker], m))
 	var verdict *Verdict
 	if r.judge != nil {
 		var err error

@@ -1,0 +1,98 @@
+//go:build compat
+
+package compat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/consume"
+	"github.com/mqdual/mqdual/pkg/message"
+)
+
+// keysLastUntilDeath has a consumer reject equal messages until they are dead letters. One more
+// cannot be decompressed, and dies at once.
+func keysLastUntilDeath(t *testing.T, c *testbed.Cluster, account config.Cluster, stored func(topic string)) {
+	const count, retries = 8, 2
+	c.Send(t, c.Topic(t, 1), testbed.Numbered(5, "")...)
+	topic, group := c.Topic(t, 4), c.Group(t)
+	c.CreateTopic(t, "%RETRY%"+group, 1)
+	c.Send(t, topic, slices.Repeat([]testbed.Message{{Body: "same", ID: "SAME"}}, count)...)
+	c.Send(t, topic, testbed.Message{Body: "not zlib", SysFlag: testbed.Zlib})
+	want := map[string][]string{}
+	for _, queue := range c.Queues(t, topic) {
+		for offset := range int64(count / 4) {
+			m := &message.Message{Cluster: account.Name, Broker: queue.BrokerName}
+			reply := c.Call(t, c.Masters(t)[queue.BrokerName], testbed.PullRequest("TOOLS_CONSUMER", queue, offset, "*"))
+			if _, err := wire.ReadRecord(reply.Body, m); err != nil {
+				t.Fatal(err)
+			}
+			want[m.UniqueKey()] = []string{topic + " same 1", topic + " same 2", topic + " same 3"}
+		}
+	}
+	stored(topic)
+
+	var mu sync.Mutex
+	got := map[string][]string{}
+	consumer := consume.Consumer{Cluster: account, Sink: consume.Handler(func(_ context.Context, m *message.Message) error {
+		mu.Lock()
+		defer mu.Unlock()
+		got[m.UniqueKey()] = append(got[m.UniqueKey()], fmt.Sprintf("%s %s %d", m.Topic, m.Body, m.Attempt))
+		return errors.New("refused")
+	})}
+	consumer.Group, consumer.Topics = group, map[string]string{topic: "*"}
+	consumer.From, consumer.Retries = config.Start{Earliest: true}, new(retries)
+	runner, err := consume.NewRunner(consume.Options{Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}, consumer)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ended := make(chan error)
+	go func() { ended <- runner.Run(t.Context()) }()
+	t.Cleanup(func() { <-ended })
+	testbed.Eventually(t, "the dead letters", func() bool { return c.MaxOffset(t, testbed.Queue("%DLQ%"+group, 0)) >= count+1 })
+	mu.Lock()
+	defer mu.Unlock()
+	if len(want) != count || fmt.Sprint(got) != fmt.Sprint(want) {
+		t.Errorf("got  %v\nwant %v", got, want)
+	}
+}
+
+func TestUniqueKeysLastForAnAccountThatOnlyConsumes(t *testing.T) {
+	for _, version := range []string{testbed.V4, testbed.V5} {
+		t.Run(version, func(t *testing.T) {
+			c := testbed.Start(t, testbed.Options{Version: version, ACL: true})
+			keysLastUntilDeath(t, c, c.As(testbed.Consumer), func(string) {})
+		})
+	}
+}
+
+func TestUniqueKeysLastOnAnOldBroker(t *testing.T) {
+	c := testbed.Start(t, testbed.Options{Version: testbed.Old})
+	keysLastUntilDeath(t, c, c.Config, func(string) {})
+}
+
+func TestUniqueKeysLastWhenMessagesMoveToTieredStorage(t *testing.T) {
+	c := testbed.Start(t, testbed.Options{Version: testbed.V5, Properties: map[string]string{
+		"messageStorePlugIn": "org.apache.rocketmq.tieredstore.TieredMessageStore", "tieredStorageLevel": "FORCE",
+		"tieredBackendServiceProvider": "org.apache.rocketmq.tieredstore.provider.PosixFileSegment", "tieredStoreFilePath": t.TempDir(),
+		"tieredStoreGroupCommitTimeout": "1000",
+	}})
+	keysLastUntilDeath(t, c, c.Config, func(topic string) {
+		for _, queue := range c.Queues(t, topic) {
+			testbed.Eventually(t, "a rewritten commit log offset", func() bool {
+				var m message.Message
+				reply := c.Call(t, c.Masters(t)[queue.BrokerName], testbed.PullRequest("TOOLS_CONSUMER", queue, 0, "*"))
+				_, err := wire.ReadRecord(reply.Body, &m)
+				return err == nil && m.CommitLogOffset == 0
+			})
+		}
+	})
+}
