@@ -33,6 +33,9 @@ func (c *instance) followRoutes(ctx, background context.Context, loops *sync.Wai
 		if i := slices.IndexFunc(known, func(r cluster.Route) bool { return r.Topic == topic }); i >= 0 {
 			route = known[i]
 		}
+		if !c.options.UntilDrained { // A drain looks for itself, at its end.
+			loops.Go(func() { c.watchStranded(ctx, topic) })
+		}
 		firstTries.Add(1)
 		loops.Go(func() {
 			tried := sync.OnceFunc(firstTries.Done)

@@ -25,20 +25,20 @@ func (e *strandedError) Error() string {
 }
 
 // checkStranded fails with a *strandedError if a broker has such messages of a topic.
-func (d *drain) checkStranded(ctx context.Context, topic string, part cluster.RoutePart) error {
-	ends, err := d.member.EndsBeyond(ctx, part.Broker, topic, len(part.Queues(topic)))
+func (c *instance) checkStranded(ctx context.Context, topic string, part cluster.RoutePart) error {
+	ends, err := c.member.EndsBeyond(ctx, part.Broker, topic, len(part.Queues(topic)))
 	if err != nil {
 		return err
 	}
 	stranded := &strandedError{topic: topic, part: part}
 	for queue, end := range ends {
-		committed, err := d.member.ResumeOffset(ctx, part.Broker, d.Group, queue)
+		committed, err := c.member.ResumeOffset(ctx, part.Broker, c.Group, queue)
 		if err != nil {
 			return err
 		}
 		unread := unreadUpTo(end, committed)
 		// For an account that may not ask for the queue's start, expired messages count too.
-		if held, err := d.member.Range(ctx, part.Broker, queue); err == nil {
+		if held, err := c.member.Range(ctx, part.Broker, queue); err == nil {
 			unread = min(unread, held.Max-held.Min)
 		}
 		if unread > 0 {
