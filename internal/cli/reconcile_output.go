@@ -200,7 +200,8 @@ func (r *reconcileRun) writeReportText(out *bufio.Writer, report *reconcile.Repo
 	case *report.Sides[0].Messages+*report.Sides[1].Messages == 0:
 		verdict = append(verdict, colours.warn("Neither side has a message in the range."))
 	default:
-		verdict = append(verdict, colours.good("The topics are equal in the range."), "That goes for keys and bodies; order was not compared.")
+		verdict = append(verdict, colours.good("The topics are equal in the range."),
+			"That goes for keys and bodies; order was not compared.")
 	}
 	if !report.Complete {
 		verdict = append(verdict, colours.warn("Incomplete: part of the range has expired, was compacted or could not be read."))

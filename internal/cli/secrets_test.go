@@ -20,7 +20,10 @@ var planted = regexp.MustCompile(`(?i)zq|qx`)
 
 // secretWith has one or two of the marks that mean something to YAML, to a URL or to a variable.
 func secretWith(random *rand.Rand) string {
-	marks := []string{",", ", ", ":", ": ", "{", "}", "[", "]", "'", `"`, "#", " #", " ", "*", "!", "&", "@", "/", "?", "=", "%", ";", `\`, "${", "|", "，"}
+	marks := []string{
+		",", ", ", ":", ": ", "{", "}", "[", "]", "'", `"`, "#", " #", " ", "*",
+		"!", "&", "@", "/", "?", "=", "%", ";", `\`, "${", "|", "，",
+	}
 	mark := func() string { return marks[random.IntN(len(marks))] }
 	switch random.IntN(4) {
 	case 0:
@@ -38,7 +41,9 @@ var (
 		"a: {name-server: 'NS', access-key: k, secret-key: 'S'}", `a: {name-server: 'NS', security-token: "S"}`,
 		"a: {name-server: 'NS', secrte-key: S}", "a: {name-server: 'NS', password: S}", "a: {name-server: 'NS', secret-key:S}",
 		"a: {name-server: 'NS', secret-key S}", "a: {name-server: 'NS', secret-key=S}", "a: {name-server: 'NS', secret-key：S}",
-		"a: {name-server: 'NS', timeout: 5s secret-key:S}", "a: {name-server: 'NS'}\n  secret-key: S", "a: {name-server: 'NS', access-key: k, secret-key: '${UNSET:S}'}",
+		"a: {name-server: 'NS', timeout: 5s secret-key:S}",
+		"a: {name-server: 'NS'}\n  secret-key: S",
+		"a: {name-server: 'NS', access-key: k, secret-key: '${UNSET:S}'}",
 		"a:\n    name-server: NS\n    access-key: k\n    secret-key: S", "a:\n    name-server: NS\n      secret-key:S",
 		"a:\n    name-server: NS\n    env: prod\n      secret-key:S", "a:\n    name-server: NS\n    env: \"prod\n    secret-key: S\"",
 		"a:\n    name-server: NS\n    tls:\n      secret-key: S", "a:\n    name-server: NS\n    tls: {cert: secrets_test.go, key: S}",
@@ -46,18 +51,30 @@ var (
 	}
 	consumerSecrets = []string{
 		"sink: {sql: {url: postgres://u:S@db.example/shop, table: t}}", `sink: {sql: {table: t, url: "postgres://u:S@db.example/shop"}}`,
-		"sink: {sql: {table: t, url: 'mysql://u:S@db.example/shop'}}", "sink: {sql: {table: t, url: 'mysql://db.example/shop?user=u&password=S'}}",
-		"sink: {sql: {table: t, url: 'postgres://db.example/shop?password=S'}}", "sink: {sql: {table: t url:postgres://u:S@db.example/shop}}",
+		"sink: {sql: {table: t, url: 'mysql://u:S@db.example/shop'}}",
+		"sink: {sql: {table: t, url: 'mysql://db.example/shop?user=u&password=S'}}",
+		"sink: {sql: {table: t, url: 'postgres://db.example/shop?password=S'}}",
+		"sink: {sql: {table: t url:postgres://u:S@db.example/shop}}",
 		"sink: {sql: {postgres://u:S@db.example/shop}}", "sink: {sql: {url: 'sqlite:a.db', table: 'postgres://u:S@db.example/shop'}}",
-		"sink: {http: {url: https://u:S@in.example/events}}", "sink: {http: {url: 'https://u:S@in.example/events'}}", "sink: {http: {url: https://in.example/S}}",
-		"sink: {http: {url: 'https://in.example', headers: {Authorization: Bearer S}}}", "sink: {http: {url: 'https://in.example', headers: {X-Key:S}}}",
-		"sink: {http: {url: 'https://in.example', headers: {A: b,\n      X-Key: 'S'}}}", "sink: {http: {url: 'https://in.example', X-Key: S}}",
+		"sink: {http: {url: https://u:S@in.example/events}}",
+		"sink: {http: {url: 'https://u:S@in.example/events'}}",
+		"sink: {http: {url: https://in.example/S}}",
+		"sink: {http: {url: 'https://in.example', headers: {Authorization: Bearer S}}}",
+		"sink: {http: {url: 'https://in.example', headers: {X-Key:S}}}",
+		"sink: {http: {url: 'https://in.example', headers: {A: b,\n      X-Key: 'S'}}}",
+		"sink: {http: {url: 'https://in.example', X-Key: S}}",
 		"sink: {exec: {env: {DB: S}, command: sh}}", "sink: {exec: {command: [sh, --pw=S]}}", "sink: {exec: {command: ['DB=S', sh]}}",
-		"dedupe: {redis: redis://:S@cache.example}", "dedupe: {redis: 'redis://:S@cache.example/0'}", "dedupe: {dir: d, scope: 'redis://:S@cache.example'}",
+		"dedupe: {redis: redis://:S@cache.example}",
+		"dedupe: {redis: 'redis://:S@cache.example/0'}",
+		"dedupe: {dir: d, scope: 'redis://:S@cache.example'}",
 	}
 	blockSecrets = []string{
-		"    sink:\n      sql:\n        table: t\n        url: postgres://u:S@db.example/shop", "    dedupe:\n      redis: redis://:S@cache.example",
-		"      url: https://in.example/S", "      secret-key: S", "      Authorization: Bearer S", "    retries: 3\n      redis:redis://:S@cache.example",
+		"    sink:\n      sql:\n        table: t\n        url: postgres://u:S@db.example/shop",
+		"    dedupe:\n      redis: redis://:S@cache.example",
+		"      url: https://in.example/S",
+		"      secret-key: S",
+		"      Authorization: Bearer S",
+		"    retries: 3\n      redis:redis://:S@cache.example",
 	}
 )
 
@@ -105,7 +122,8 @@ func TestNoOutputHoldsAPartOfASecret(t *testing.T) {
 				if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 					t.Fatal(err)
 				}
-				shown += outputOf(t, secret, "lint", file, "--config", file) + outputOf(t, secret, "run", "--config", file, "--control", "off")
+				shown += outputOf(t, secret, "lint", file, "--config", file)
+				shown += outputOf(t, secret, "run", "--config", file, "--control", "off")
 			}
 			if planted.MatchString(shown) {
 				t.Errorf("%s\ngave\n%s", text, shown)
@@ -137,10 +155,14 @@ func TestFlagsDoNotEchoPasswords(t *testing.T) {
 	t.Parallel()
 	for _, secret := range []string{"Zq1qx", "Zq1qx,Zq2qx", "Zq1qx=Zq2qx", "Zq1qx;Zq2qx/Zq3qx", "Zq1qx@Zq2qx"} {
 		for _, line := range []string{
-			"lag -n me:S@ns.example:9876", "lag -n a=me:S@ns.example:9876", "lag --secret-key=S", "lag --config https://me:S@in.example/c.yaml",
+			"lag -n me:S@ns.example:9876",
+			"lag -n a=me:S@ns.example:9876",
+			"lag --secret-key=S",
+			"lag --config https://me:S@in.example/c.yaml",
 			"run postgres://u:S@db.example/shop", "lag --tz redis://:S@cache.example",
 		} {
-			if output := outputOf(t, "", strings.Fields(strings.Replace(line, "S", secret, 1))...); planted.MatchString(output) || output == "" {
+			output := outputOf(t, "", strings.Fields(strings.Replace(line, "S", secret, 1))...)
+			if planted.MatchString(output) || output == "" {
 				t.Errorf("%s with %s gave %q", line, secret, output)
 			}
 		}

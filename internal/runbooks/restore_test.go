@@ -17,8 +17,11 @@ func TestRestoringALostClusterFromItsCopy(t *testing.T) {
 	traffic.send(orders, 120)
 	time.Sleep(5 * time.Millisecond)
 	traffic.send(orders, 80)
-	p.write("before.yaml", `clusters: {orders: {name-server: "ns1.example:9876", timeout: 1m}, backup: {name-server: "ns2.example:9876", timeout: 1m}}
-consumers: {forward: {cluster: orders, group: bridge_forward, topics: {PAYMENTS: "*"}, from: earliest, sink: {rocketmq: {cluster: backup}}}}`)
+	p.write("before.yaml", `clusters:
+  orders: {name-server: "ns1.example:9876", timeout: 1m}
+  backup: {name-server: "ns2.example:9876", timeout: 1m}
+consumers:
+  forward: {cluster: orders, group: bridge_forward, topics: {PAYMENTS: "*"}, from: earliest, sink: {rocketmq: {cluster: backup}}}`)
 	if before := p.spawn("mqdual run --config before.yaml --until-drained"); before.Wait(t) != 0 {
 		t.Fatal(before)
 	}

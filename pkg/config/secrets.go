@@ -32,10 +32,11 @@ var (
 	// cutByComment is the rest of a URL whose password holds a space and a #.
 	cutByComment = regexp.MustCompile(`^#\S*@`)
 
-	errStraySecret = errors.New("a secret or its key seems to have slipped in here, so it is not shown; check the indentation, commas, colons and quotes")
+	errStraySecret = errors.New("a secret or its key seems to have slipped in here, so it is not shown; " +
+		"check the indentation, commas, colons and quotes")
 )
 
-const quoteAdvice = `put a secret in quotes if it holds any of , : # { } [ ] ' " or starts with * & !`
+const quoteAdvice = `put a secret in quotes if it holds any of , : # { } [ ] ' " or starts with *, ! or an ampersand`
 
 // holdsSecret reports whether the value at a path may be a secret. No message quotes such a value.
 func holdsSecret(kind reflect.Type, path []string) bool {
@@ -109,7 +110,8 @@ func (d *decoder) checkName(key, value *yaml.Node, secretValues bool) error {
 func (d *decoder) unknownKey(key, value *yaml.Node, known []string) string {
 	// Without a space after the colon, or without the colon, the value is part of the key.
 	word := key.Value
-	if end := strings.IndexFunc(word, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_' }); end >= 0 {
+	endsWord := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_' }
+	if end := strings.IndexFunc(word, endsWord); end >= 0 {
 		word = word[:end]
 	}
 	wholePair, mistyped := word == key.Value && !isBare(value), suggest.Resembles(word, known)
@@ -122,7 +124,8 @@ func (d *decoder) unknownKey(key, value *yaml.Node, known []string) string {
 		return fmt.Sprintf("unknown key %q%s", word, suggest.Hint(word, known))
 	}
 	slices.Sort(known)
-	return fmt.Sprintf("unknown key in column %d, not shown as it may be a secret; write KEY: VALUE, with one of %s", key.Column, strings.Join(known, ", "))
+	return fmt.Sprintf("unknown key in column %d, not shown as it may be a secret; write KEY: VALUE, with one of %s",
+		key.Column, strings.Join(known, ", "))
 }
 
 // cutInPassword spots a URL whose password holds a character that ends it early. Its rest would be
@@ -135,14 +138,16 @@ func cutInPassword(u *url.URL) bool {
 		// Paths and queries may hold an @, but user:12/34@host parses as the server "user:12".
 		mayBeUser := strings.Contains(u.Host, ":") && !strings.ContainsAny(u.Hostname(), ".:") && u.Hostname() != "localhost"
 		firstOption, _, _ := strings.Cut(u.RawQuery, "=")
-		return u.User != nil && strings.Contains(u.EscapedPath()+u.RawQuery, "@") || mayBeUser && strings.Contains(u.EscapedPath()+firstOption, "@")
+		return u.User != nil && strings.Contains(u.EscapedPath()+u.RawQuery, "@") ||
+			mayBeUser && strings.Contains(u.EscapedPath()+firstOption, "@")
 	}
 	cutOption := func(option string) bool {
 		name, value, complete := strings.Cut(option, "=")
 		_, afterAt, _ := strings.Cut(value, "@")
 		return option != "" && !complete || strings.Contains(name, "@") || strings.Contains(afterAt, "/")
 	}
-	return strings.Contains(u.Path, "@") || u.Path == "" && strings.Contains(u.RawQuery, "@") || slices.ContainsFunc(strings.Split(u.RawQuery, "&"), cutOption)
+	return strings.Contains(u.Path, "@") || u.Path == "" && strings.Contains(u.RawQuery, "@") ||
+		slices.ContainsFunc(strings.Split(u.RawQuery, "&"), cutOption)
 }
 
 var urlCredentials = regexp.MustCompile(`://[^/\s]*:\S*@`)

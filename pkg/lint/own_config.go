@@ -46,6 +46,9 @@ func FromConfig(cfg *config.Config, file string) ([]Consumer, error) {
 			}
 		}
 		tuning, ordering := declared.WithDefaults(), Orderly
+		if declared.Sink != nil && declared.Sink.RocketMQ != nil {
+			tuning.Order = declared.BridgeOrder()
+		}
 		if tuning.Order == config.OrderNone {
 			ordering = Concurrent
 		}

@@ -14,7 +14,7 @@ import (
 // Report is the result of a comparison. A figure that depends on what could not be read is nil.
 type Report struct {
 	Schema int `json:"schema"`
-	// Complete is false if part of the range has expired or could not be read.
+	// Complete is false if part of the range has expired, was compacted or could not be read.
 	Complete bool `json:"complete"`
 	// Equal is nil where no difference was found, but one cannot be ruled out.
 	Equal *bool `json:"equal"`
@@ -192,6 +192,9 @@ func (c *Comparison) notes(missing [2]int64, different int64) (notes []string) {
 		notes = append(notes, "no id is on both sides; a producer that sends to both gives each copy its own, so try --key keys")
 	}
 	for i, s := range c.sides {
+		for _, note := range s.Reader.Notes() {
+			notes = append(notes, s.label+": "+note)
+		}
 		if s.keyless > 0 {
 			notes = append(notes, fmt.Sprintf("%s has %s without the key %s, compared by body and named by id", s, words.Count(s.keyless, "message"), c.options.Key))
 		}

@@ -203,13 +203,14 @@ func (s *Sink) ends(ctx context.Context, topic string) (source, target *layout, 
 	target, err = s.target.get(ctx, name)
 	switch {
 	case errors.Is(err, cluster.ErrNoTopic):
-		err = s.blocked(name, "the topic does not exist, or its brokers are down. The bridge creates none; to create it: "+s.updateTopic(ctx, name, source))
+		err = s.blocked(name, "the topic does not exist. The bridge creates none; to create it: "+s.updateTopic(ctx, name, source))
 	case err != nil:
 		err = fmt.Errorf("cluster %s: %w", s.writer.Config().Name, err)
 	case target.place.Same(source.place):
 		err = s.blocked(name, "it is the very topic that the consumer reads; check both clusters' name servers")
 	case len(target.open) == 0:
-		err = s.blocked(name, "it has no writable queue with a live master. If its brokers are up, open it: "+s.updateTopic(ctx, name, source))
+		err = s.blocked(name, "it has no writable queue with a live master. If its brokers are up, open it: "+
+			s.updateTopic(ctx, name, source))
 	}
 	return source, target, err
 }

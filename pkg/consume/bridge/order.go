@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -40,7 +39,8 @@ func (s *Sink) chooser(ctx context.Context, first *message.Message, source, targ
 
 func (s *Sink) awaitBroker(target *layout) error {
 	s.target.doubt(target.route.Topic, false)
-	return s.blocked(target.route.Topic, fmt.Sprintf("earlier messages may be on a broker that is missing, so these wait, to stay in order: %v", target.unknown))
+	const reason = "earlier messages may be on a broker that is missing, so these wait, to stay in order: "
+	return s.blocked(target.route.Topic, reason+target.unknown.Error())
 }
 
 // chosenQueues holds the target queue of each source queue.
@@ -98,7 +98,8 @@ func (s *Sink) lastUsed(ctx context.Context, m *message.Message, source, target 
 		}
 		found, _ := s.writer.Lookup(ctx, search) // A broker that fails has nothing to tell.
 		if count := len(found.Messages); count > 0 {
-			return &slot{queue: cluster.Queue{Topic: target.route.Topic, BrokerName: part.Broker.Name, QueueId: found.Messages[count-1].Queue}}
+			latest := found.Messages[count-1]
+			return &slot{queue: cluster.Queue{Topic: target.route.Topic, BrokerName: part.Broker.Name, QueueId: latest.Queue}}
 		}
 	}
 	return nil

@@ -64,7 +64,7 @@ func TestATopicThatWasMadeAnewIsRestoredFromItsCopy(t *testing.T) {
 		wantEachOnce(t, original, 1500)
 
 		// The restored messages go no further.
-		newJob(t, original, backup, "").drain(t, 0, "accepted=500 ", "held_back=1000")
+		newJob(t, original, backup, "dedupe: true").drain(t, 0, "accepted=500 ", "held_back=1000")
 		wantEachOnce(t, backup, 1500)
 	})
 }
@@ -112,7 +112,9 @@ func TestCtlAndMetricsCountWhatIsHeldBack(t *testing.T) {
 		shown += strings.ReplaceAll(status.Stdout.String(), `": `, `":`)
 	}
 	labels := fmt.Sprintf(`{cluster="from",consumer="b",group=%q}`, back.group)
-	for _, want := range []string{"held_back_total" + labels + " 7", "messages_total" + labels + " 2", "bridge's target: 7", `"held_back":7`, `"accepted":2`} {
+	for _, want := range []string{
+		"held_back_total" + labels + " 7", "messages_total" + labels + " 2", "bridge's target: 7", `"held_back":7`, `"accepted":2`,
+	} {
 		if !strings.Contains(shown, want) {
 			t.Errorf("%q is not in %s", want, shown)
 		}
