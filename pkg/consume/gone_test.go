@@ -45,7 +45,7 @@ func TestTheQueuesOfAKilledCopyThatStaysListedAreRead(t *testing.T) {
 
 		sent := series("m", 40)
 		c.Send(t, topic, sent...)
-		r = start(t, consume.Options{}, consumer)
+		start(t, consume.Options{}, consumer)
 		in.awaitAll(t, sent)
 		if !slices.Contains(c.Members(t, consumer.Group), killed) {
 			t.Error("its queues were read only once the broker had dropped it")

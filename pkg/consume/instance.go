@@ -42,6 +42,8 @@ type instance struct {
 	owned map[cluster.Queue]*ownedQueue
 	// lives outlast a queue's turn while its broker is away, and so notice what it comes back with.
 	lives map[cluster.Queue]*cluster.Life
+	// notes are those of the latest view of the cluster.
+	notes []string
 	// assigned is set once the group's queues have been divided.
 	assigned bool
 	// properties are what the member reports of itself, and resets counts those that it has obeyed.

@@ -13,7 +13,8 @@ func TestLargeMessagesOnIdleQueuesStayWithinTheBuffer(t *testing.T) {
 	t.Parallel()
 	const queues, size = 48, 4<<20 - 1024
 	body := strings.Repeat("x", size)
-	for name, large := range map[string]testbed.Message{"plain": {Body: body}, "compressed": {Body: testbed.Deflate(body), SysFlag: testbed.Zlib}} {
+	kinds := map[string]testbed.Message{"plain": {Body: body}, "compressed": {Body: testbed.Deflate(body), SysFlag: testbed.Zlib}}
+	for name, large := range kinds {
 		t.Run(name, func(t *testing.T) {
 			c, _ := testbed.Pair(t)
 			topic, group := c.Topic(t, queues), testbed.Unique("G")

@@ -143,7 +143,9 @@ func TestAStoppedGroupReadsAllOfATopicMadeAnew(t *testing.T) {
 		consumer := consumerOf(c, topic, in)
 		r := start(t, consume.Options{}, consumer)
 		awaitCommitted(t, c, consumer.Group, topic, 500)
-		testbed.Eventually(t, "the retry topic to be read", func() bool { return len(c.Offsets(t, consumer.Group, "%RETRY%"+consumer.Group)) > 0 })
+		testbed.Eventually(t, "the retry topic to be read", func() bool {
+			return len(c.Offsets(t, consumer.Group, "%RETRY%"+consumer.Group)) > 0
+		})
 		r.mustStop(t)
 
 		fresh := series("new", 480)

@@ -27,6 +27,7 @@ func (e *missingTopicError) Error() string {
 // followRoutes keeps each topic's route fresh until background ends. It returns once every topic
 // has its start committed or has failed to, so that joining comes after that.
 func (c *instance) followRoutes(ctx, background context.Context, loops *sync.WaitGroup, known []cluster.Route) {
+	c.logNotes()
 	var firstTries sync.WaitGroup
 	for topic := range c.refresh {
 		route := cluster.Route{Topic: topic}
@@ -105,6 +106,7 @@ func (c *instance) watchRoute(ctx context.Context, topic string) {
 		case <-time.After(interval):
 		}
 		route, err := c.fetchRoute(ctx, topic)
+		c.logNotes()
 		_, missing := errors.AsType[*missingTopicError](err)
 		switch {
 		case err == nil:
@@ -124,6 +126,20 @@ func (c *instance) watchRoute(ctx context.Context, topic string) {
 			c.publish(route)
 		}
 		_ = cluster.Sleep(ctx, routeMinInterval) // The select sees the end.
+	}
+}
+
+// logNotes warns once of each name server that has fallen silent.
+func (c *instance) logNotes() {
+	notes := c.member.Notes()
+	c.mu.Lock()
+	logged := c.notes
+	c.notes = notes
+	c.mu.Unlock()
+	for _, note := range notes {
+		if !slices.Contains(logged, note) {
+			c.log.Warn(note)
+		}
 	}
 }
 

@@ -64,7 +64,7 @@ func (s *seeding) try(ctx context.Context) error {
 	case len(stored) > 0:
 		return nil
 	case ctx.Err() == nil && s.givesUp(err):
-		s.log.Warn("the group may have read this topic before, so its queues are read from their beginning", "topic", s.route.Topic, "reason", err)
+		s.log.Warn("the group may have read this topic before, so it is read from its beginning", "topic", s.route.Topic, "reason", err)
 		return nil
 	}
 	return err // A broker that did not answer may be the one that holds the offsets.
@@ -114,7 +114,9 @@ func (s *seeding) findStarts(ctx context.Context, from config.Start) (map[cluste
 	return merge(found), err
 }
 
-func (c *instance) offsetsOf(ctx context.Context, from config.Start, broker cluster.Broker, queues []cluster.Queue) (map[cluster.Queue]int64, error) {
+func (c *instance) offsetsOf(
+	ctx context.Context, from config.Start, broker cluster.Broker, queues []cluster.Queue,
+) (map[cluster.Queue]int64, error) {
 	offsets, err := cluster.Each(queues, func(queue cluster.Queue) (int64, error) {
 		switch {
 		case from.Latest():

@@ -35,6 +35,7 @@ func testSilentNameServer(t *testing.T, c *testbed.Cluster, silent *testbed.Serv
 	r := start(t, consume.Options{}, consumer)
 	r.awaitLog(t, "queues assigned")
 	silent.Thaw(t)
+	r.awaitLog(t, "name server "+silent.Address+" did not answer")
 
 	sent := series("new", 10)
 	c.Send(t, topic, sent...)
