@@ -1,0 +1,25 @@
+//go:build compat
+
+package cluster_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/pkg/cluster"
+)
+
+// 4.5.2 has no config for the topic of its delayed messages, and so lets nobody pull them.
+func TestWaitingRetriesOnAnOldCluster(t *testing.T) {
+	t.Parallel()
+	c := testbed.Start(t, testbed.Options{Version: testbed.Old, Properties: map[string]string{"messageDelayLevel": "1s" + strings.Repeat(" 1h", 17)}})
+	topic, group := c.Topic(t, 1), c.Group(t)
+	c.Send(t, topic, testbed.Numbered(40, "")...)
+	c.Retry(t, group, 3, c.Read(t, testbed.Queue(topic, 0))...)
+	reader, spans := wholeTopic(t, c, topic)
+	got, err := reader.Schedule().WaitingRetries(t.Context(), spans[0].Broker, cluster.Settings{})
+	if err != nil || got[group] != 40 {
+		t.Errorf("got %v and %v, want 40 retries", got, err)
+	}
+}

@@ -1,0 +1,42 @@
+package lag_test
+
+import (
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	"github.com/mqdual/mqdual/internal/sim"
+	"github.com/mqdual/mqdual/internal/sim/simtest"
+	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/lag"
+	"github.com/mqdual/mqdual/pkg/message"
+)
+
+func TestSearchingForHiddenMessagesAddsFewRequestsToALargeLook(t *testing.T) {
+	t.Parallel()
+	const groups, groupsOfTopic = 500, 10
+	simulated, c := simtest.Start(t, sim.Options{})
+	broker := simulated.Brokers[0]
+	for i := range groups {
+		group, topic := fmt.Sprint("g", i), fmt.Sprint("T", i/groupsOfTopic)
+		broker.CreateTopic(topic, 1)
+		broker.CreateTopic("%RETRY%"+group, 1)
+		broker.SetOffset(group, topic, 0, 0)
+	}
+	// One topic was shrunk, and no group has an offset in the queue that it lost.
+	broker.Store(message.Message{Topic: "T0", Queue: 1}, 0)
+	var requests atomic.Int64
+	broker.SetHook(func(_ *wire.Frame, serve func() *wire.Frame) *wire.Frame {
+		requests.Add(1)
+		return serve()
+	})
+	look := monitor(t, c.Config, lag.Options{}).Look(t.Context())
+	expect(t, look.Errors, []string{})
+	expect(t, look.Lag(), groupsOfTopic)
+	// Each group takes one for its members and one for its retry topic, and each topic one.
+	const needed = 2*groups + groups/groupsOfTopic
+	t.Logf("%d requests, of which %d for the figures", requests.Load(), needed)
+	if requests.Load() > needed*115/100 {
+		t.Errorf("%d requests, where the figures take %d", requests.Load(), needed)
+	}
+}
