@@ -197,8 +197,7 @@ func (l *delayLevel) note(names namespace, m *message.Message) {
 	l.runs = append(l.runs, retryRun{from: m.Offset, until: m.Offset + 1, group: group})
 }
 
-// scanDelayed is Scan for spans of ScheduleTopic, of which some cannot be pulled: the levels beyond
-// the stock ones, and all on a broker that has no config for the topic, as 4.5.2 has not.
+// scanDelayed is Scan for spans of ScheduleTopic, of which the levels beyond the stock ones cannot be pulled.
 func (r *Reader) scanDelayed(ctx context.Context, spans []Span, visit func(Stretch) error) error {
 	// The spans are sorted by level.
 	pullable := 0
@@ -211,9 +210,14 @@ func (r *Reader) scanDelayed(ctx context.Context, spans []Span, visit func(Stret
 		return err
 	}
 	for i, span := range spans {
-		if i >= pullable || errors.Is(results[i].Err, ErrNoTopic) && results[i].Next == span.From {
+		switch {
+		case i >= pullable:
 			err = r.viewSpan(ctx, i, span, visit)
-		} else {
+		case errors.Is(results[i].Err, ErrNoTopic):
+			// 4.5.2 keeps the topic without a config, and lists no entry of a queue either.
+			err = r.scheduleClosed(span.Broker, fmt.Sprintf("it has no config for that topic; add one: mqadmin updateTopic -b %s -t %s -r %d -w %[3]d",
+				span.Broker.Master, ScheduleTopic, stockDelayLevels))
+		default:
 			err = results[i].Err
 		}
 		if err != nil {
@@ -223,14 +227,18 @@ func (r *Reader) scanDelayed(ctx context.Context, spans []Span, visit func(Stret
 	return nil
 }
 
+// scheduleClosed is a denial that no right of the account would lift.
+func (r *Reader) scheduleClosed(broker Broker, reason string) error {
+	return r.failure(broker.label(), request{action: "read", subject: ScheduleTopic}, nil, fmt.Errorf("%w: %s", ErrDenied, reason))
+}
+
 // viewSpan reads a span without pulling.
 func (r *Reader) viewSpan(ctx context.Context, index int, span Span, visit func(Stretch) error) error {
 	for next := span.From; next < span.Until; {
 		reply, err := r.view(ctx, span.Broker, pull{queue: span.Queue, start: next, count: span.Until - next})
 		if refusal, ok := errors.AsType[*Error](err); ok && strings.Contains(refusal.Remark, "topic does not match") {
 			// 5.5 shows a delayed message only under its real topic, which is what is to be learned.
-			cause := fmt.Errorf("%w: it lets nobody read the messages that wait at a level beyond %d", ErrDenied, stockDelayLevels)
-			return r.failure(span.Broker.label(), request{action: "read", subject: ScheduleTopic}, nil, cause)
+			return r.scheduleClosed(span.Broker, fmt.Sprintf("it lets nobody read the messages that wait at a level beyond %d", stockDelayLevels))
 		}
 		if err != nil {
 			return err

@@ -3,6 +3,7 @@
 package cluster_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -13,12 +14,18 @@ import (
 // 4.5.2 has no config for the topic of its delayed messages, and so lets nobody pull them.
 func TestWaitingRetriesOnAnOldCluster(t *testing.T) {
 	t.Parallel()
-	c := testbed.Start(t, testbed.Options{Version: testbed.Old, Properties: map[string]string{"messageDelayLevel": "1s" + strings.Repeat(" 1h", 17)}})
+	delays := map[string]string{"messageDelayLevel": "1s" + strings.Repeat(" 1h", 17)}
+	c := testbed.Start(t, testbed.Options{Version: testbed.Old, Properties: delays})
 	topic, group := c.Topic(t, 1), c.Group(t)
 	c.Send(t, topic, testbed.Numbered(40, "")...)
 	c.Retry(t, group, 3, c.Read(t, testbed.Queue(topic, 0))...)
 	reader, spans := wholeTopic(t, c, topic)
 	got, err := reader.Schedule().WaitingRetries(t.Context(), spans[0].Broker, cluster.Settings{})
+	if !errors.Is(err, cluster.ErrDenied) || !strings.Contains(err.Error(), "-t SCHEDULE_TOPIC_XXXX -r 18 -w 18") {
+		t.Errorf("got %v and %v, want the command that opens the topic", got, err)
+	}
+	c.CreateTopic(t, cluster.ScheduleTopic, 18)
+	got, err = reader.Schedule().WaitingRetries(t.Context(), spans[0].Broker, cluster.Settings{})
 	if err != nil || got[group] != 40 {
 		t.Errorf("got %v and %v, want 40 retries", got, err)
 	}
