@@ -58,7 +58,8 @@ to watch, suspend or slow down a running consumer.`,
 	f.StringVar(&flags.filter, "filter", "", "with -g: a filter `EXPR`, as 'A || B' or 'sql: amount > 100'")
 	f.StringVar(&flags.from, "from", "", "with -g: where a new group starts: `START` is latest (default), earliest or a time")
 	f.Float64Var(&flags.rate, "rate", 0, "with -g: at most `N` messages a second from each cluster")
-	f.BoolVar(&flags.untilDrained, "until-drained", false, "exit once all that was stored at the start is committed; exit 1 if some is still retrying or dead")
+	f.BoolVar(&flags.untilDrained, "until-drained", false,
+		"exit once all that was stored at the start is committed; exit 1 if some is still retrying or dead")
 	f.Var(&flags.giveUpAfter, "give-up-after", "with --until-drained: exit 3 when a cluster or topic is out of reach for this long")
 	f.Var(&flags.stopTimeout, "stop-timeout", "how long the sink may take to finish at a stop")
 	f.BoolVar(&flags.join, "join", false, "share the group with clients that are not copies of this consumer")

@@ -187,6 +187,7 @@ func TestADrainReadsTheOtherBrokersAndNamesTheMissingOne(t *testing.T) {
 	consumer := consumerOf(c, topic, in)
 	consumer.Cluster.ExpectBrokers = []string{simulated.Brokers[0].Address, simulated.Brokers[1].Address}
 	simulated.Brokers[1].SetDown(true)
-	start(t, consume.Options{UntilDrained: true, GiveUpAfter: time.Hour}, consumer).expectNotDrained(t, simulated.Brokers[1].Address+" is missing")
+	start(t, consume.Options{UntilDrained: true, GiveUpAfter: time.Hour}, consumer).
+		expectNotDrained(t, simulated.Brokers[1].Address+" is missing")
 	equalLists(t, "bodies", in.bodies(), []string{"a"})
 }
