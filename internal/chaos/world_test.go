@@ -217,7 +217,8 @@ func (w *world) produce(ctx context.Context, c *testbed.Cluster, broker string, 
 		messages := make([]testbed.Message, batchSize)
 		for i := range messages {
 			n := next[number] + i
-			messages[i] = testbed.Message{Body: fmt.Sprint(broker, " ", number, n), Keys: []string{fmt.Sprint(broker, "-", number, "-", n%keysPerQueue)}}
+			key := fmt.Sprint(broker, "-", number, "-", n%keysPerQueue)
+			messages[i] = testbed.Message{Body: fmt.Sprint(broker, " ", number, n), Keys: []string{key}}
 		}
 		for failures := 1; ctx.Err() == nil; failures++ {
 			offset, err := c.TrySend(replicas[master], wire.Queue{Topic: w.topic, BrokerName: broker, QueueID: number}, messages)

@@ -115,5 +115,6 @@ func (s Site) checkBeyond(ctx context.Context, route cluster.Route, name string)
 		return nil
 	}
 	return refuse("Raise the topic's readQueueNums there with mqadmin updateTopic, and try again.",
-		"on %s, %s has not consumed %s in queues beyond readQueueNums: %s", s.Identity.Cluster, name, words.Count(unread, "message"), words.List(names))
+		"on %s, %s has not consumed %s in queues beyond readQueueNums: %s",
+		s.Identity.Cluster, name, words.Count(unread, "message"), words.List(names))
 }

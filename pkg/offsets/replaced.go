@@ -72,7 +72,8 @@ func (p *Plan) checkSameQueues(ctx context.Context, what string, recorded time.T
 		return nil
 	}
 	return refuse("Make a new reset, to earliest or to a time.",
-		"the offsets of %s no longer mean the same messages in %s: the topic was made anew since, or the broker lost messages", what, words.List(names))
+		"the offsets of %s no longer mean the same messages in %s: the topic was made anew since, or the broker lost messages",
+		what, words.List(names))
 }
 
 // replaced reports whether the messages before a move's target are provably others than when it was recorded.
