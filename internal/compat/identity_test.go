@@ -18,6 +18,17 @@ import (
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
+// pullAt waits for a message, which tiered storage shows only once it has a copy.
+func pullAt(t *testing.T, c *testbed.Cluster, queue wire.Queue, offset int64) *message.Message {
+	var m message.Message
+	testbed.Eventually(t, "a message", func() bool {
+		reply := c.Call(t, c.Masters(t)[queue.BrokerName], testbed.PullRequest("TOOLS_CONSUMER", queue, offset, "*"))
+		_, err := wire.ReadRecord(reply.Body, &m)
+		return err == nil
+	})
+	return &m
+}
+
 // keysLastUntilDeath has a consumer reject equal messages until they are dead letters. One more
 // cannot be decompressed, and dies at once.
 func keysLastUntilDeath(t *testing.T, c *testbed.Cluster, account config.Cluster, stored func(topic string)) {
@@ -30,11 +41,8 @@ func keysLastUntilDeath(t *testing.T, c *testbed.Cluster, account config.Cluster
 	want := map[string][]string{}
 	for _, queue := range c.Queues(t, topic) {
 		for offset := range int64(count / 4) {
-			m := &message.Message{Cluster: account.Name, Broker: queue.BrokerName}
-			reply := c.Call(t, c.Masters(t)[queue.BrokerName], testbed.PullRequest("TOOLS_CONSUMER", queue, offset, "*"))
-			if _, err := wire.ReadRecord(reply.Body, m); err != nil {
-				t.Fatal(err)
-			}
+			m := pullAt(t, c, queue, offset)
+			m.Cluster, m.Broker = account.Name, queue.BrokerName
 			want[m.UniqueKey()] = []string{topic + " same 1", topic + " same 2", topic + " same 3"}
 		}
 	}
@@ -87,12 +95,7 @@ func TestUniqueKeysLastWhenMessagesMoveToTieredStorage(t *testing.T) {
 	}})
 	keysLastUntilDeath(t, c, c.Config, func(topic string) {
 		for _, queue := range c.Queues(t, topic) {
-			testbed.Eventually(t, "a rewritten commit log offset", func() bool {
-				var m message.Message
-				reply := c.Call(t, c.Masters(t)[queue.BrokerName], testbed.PullRequest("TOOLS_CONSUMER", queue, 0, "*"))
-				_, err := wire.ReadRecord(reply.Body, &m)
-				return err == nil && m.CommitLogOffset == 0
-			})
+			testbed.Eventually(t, "a rewritten commit log offset", func() bool { return pullAt(t, c, queue, 0).CommitLogOffset == 0 })
 		}
 	})
 }
