@@ -167,7 +167,7 @@ func (r *dlqRun) look(command *cobra.Command, show func(context.Context, *dlq.Bo
 		return err
 	}
 	summary, err := show(command.Context(), box)
-	for _, note := range summary.Notes {
+	for _, note := range slices.Concat(reader.Notes(), summary.Notes) {
 		fmt.Fprintln(r.Err, r.palette(r.Err).warn(safe(note)))
 	}
 	return errors.Join(err, r.unreadLetters(summary))

@@ -23,7 +23,8 @@ import (
 
 // sinkRunOn is a sinkRun on one cluster, whose topic the caller creates.
 func sinkRunOn(t *testing.T, c *testbed.Cluster) *sinkRun {
-	return &sinkRun{T: t, dir: t.TempDir(), yaml: testbed.YAML(c) + "consumers:\n", clusters: []*testbed.Cluster{c}, topic: testbed.Unique("T")}
+	yaml := testbed.YAML(c) + "consumers:\n"
+	return &sinkRun{T: t, dir: t.TempDir(), yaml: yaml, clusters: []*testbed.Cluster{c}, topic: testbed.Unique("T")}
 }
 
 // addTable declares a consumer with an SQLite table of its own.
@@ -207,7 +208,8 @@ func TestARetryOrRedriveDoesNotUndoANewerRow(t *testing.T) {
 		r.command("dlq", "redrive", "-g", group, "--execute", "--confirm", c.Config.Name)
 		testbed.Eventually(t, "the retry", func() bool { return c.MaxOffset(t, testbed.Queue("%RETRY%"+group, 0)) == 2 })
 		// This is what a bridge that has fallen behind delivers.
-		c.Send(t, r.topic, testbed.Message{Body: "DRAFT", Keys: order, Properties: map[string]string{"MQDUAL_STORED_AT": fmt.Sprint(created.StoredMillis - 1)}})
+		bridged := map[string]string{"MQDUAL_STORED_AT": fmt.Sprint(created.StoredMillis - 1)}
+		c.Send(t, r.topic, testbed.Message{Body: "DRAFT", Keys: order, Properties: bridged})
 		r.finish(r.start("--until-drained"))
 		if rows := r.bodiesInTable(table); !slices.Equal(rows, []string{"PAID"}) || c.Committed(t, group, "%RETRY%"+group) != 2 {
 			t.Errorf("the table has %v", rows)

@@ -109,8 +109,8 @@ func TestACopyFromTheFirstReleaseStillCountsAsRedriven(t *testing.T) {
 		o := newOperator(t, c)
 		o.kill(o.topic, tagged("A", "B")...)
 		letter := c.Read(t, testbed.Queue("%DLQ%"+o.group, 0))[1]
-		mark := "broker-a:" + strconv.FormatInt(letter.CommitLogOffset, 10)
-		c.SendTo(t, testbed.Queue("%RETRY%"+o.group, 0), testbed.Message{Body: "b1", Properties: map[string]string{message.PropertyRedriven: mark}})
+		mark := map[string]string{message.PropertyRedriven: "broker-a:" + strconv.FormatInt(letter.CommitLogOffset, 10)}
+		c.SendTo(t, testbed.Queue("%RETRY%"+o.group, 0), testbed.Message{Body: "b1", Properties: mark})
 		o.redrive().want(0, "Verified: 1 letter")
 		o.wantRetries("b1 a0")
 	})

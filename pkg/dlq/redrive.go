@@ -200,7 +200,7 @@ func (n *run) readBack(ctx context.Context) (err error) {
 }
 
 // look reads a span up to its queue's end, and calls found with the offset of each letter whose copy is there.
-func (n *run) look(ctx context.Context, span *cluster.Span, named func(*message.Message) (name, bool), found func(offset int64)) (err error) {
+func (n *run) look(ctx context.Context, span *cluster.Span, named func(*message.Message) (name, bool), found func(int64)) (err error) {
 	if span.Until, err = n.Writer.MaxOffset(ctx, span.Broker, span.Queue); err != nil {
 		return err
 	}

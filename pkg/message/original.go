@@ -95,7 +95,8 @@ func (m *Message) fingerprint(id string) (fingerprint [16]byte) {
 // OriginalMark is the value of PropertyOriginal for a copy with this message's body and born time.
 func (m *Message) OriginalMark() string {
 	o := m.Original()
-	return fmt.Sprintf("%s:%s:%x:%t:%d:%d:%d:%s", originalVersion, m.markCheck(), o.Fingerprint, o.Known, o.Queue, o.Offset, o.StoredMillis, o.ID)
+	return fmt.Sprintf("%s:%s:%x:%t:%d:%d:%d:%s",
+		originalVersion, m.markCheck(), o.Fingerprint, o.Known, o.Queue, o.Offset, o.StoredMillis, o.ID)
 }
 
 // markCheck ties a mark to one message, as a producer may pass all properties on to a new one.
