@@ -34,7 +34,9 @@ func TestTopics(t *testing.T) {
 				s := newSite(t, c, c.NameServer(), upperQueues)
 				c.SetTopic(t, s.topic, situation.settings)
 				if situation.cause != "" {
+					s.lintExit = 1
 					s.everyCommand(t, expectation{hiddenFrom: topicReaders, cause: situation.cause})
+					s.lintExit = 0
 					c.CreateTopic(t, s.topic, whole)
 				}
 				s.everyCommand(t, expectation{})

@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/mqdual/mqdual/internal/words"
@@ -20,6 +22,34 @@ const (
 // ever held a message. Consumers cannot pull from those. It needs no more rights than consuming does.
 func (r *Reader) EndsBeyond(ctx context.Context, broker Broker, topic string, from int) (map[Queue]int64, error) {
 	return r.endsBeyond(ctx, broker, topic, from, from+emptyRun)
+}
+
+// RangesBeyond is EndsBeyond for the queues that still hold messages. To an account that may not ask
+// for a queue's start, expired messages count as held.
+func (r *Reader) RangesBeyond(ctx context.Context, broker Broker, topic string, from int) (map[Queue]Range, error) {
+	return r.rangesBeyond(ctx, broker, topic, from, from+emptyRun)
+}
+
+func (r *Reader) rangesBeyond(ctx context.Context, broker Broker, topic string, from, until int) (map[Queue]Range, error) {
+	ends, err := r.endsBeyond(ctx, broker, topic, from, until)
+	if err != nil {
+		return nil, err
+	}
+	queues := slices.Collect(maps.Keys(ends))
+	ranges, err := Each(queues, func(queue Queue) (Range, error) {
+		held, err := r.Range(ctx, broker, queue)
+		if withheld(err) {
+			return Range{Max: ends[queue]}, nil
+		}
+		return held, err
+	})
+	holding := map[Queue]Range{}
+	for i, held := range ranges {
+		if held.Min < held.Max {
+			holding[queues[i]] = held
+		}
+	}
+	return holding, err
 }
 
 // endsBeyond asks for all ids below until, and for more as long as it finds messages.
@@ -46,20 +76,14 @@ func (r *Reader) endsBeyond(ctx context.Context, broker Broker, topic string, fr
 
 // checkBeyond fails if the topic has messages in queues that cannot be pulled, as after a shrink.
 func (r *Reader) checkBeyond(ctx context.Context, topic string, part RoutePart) error {
-	ends, err := r.endsBeyond(ctx, part.Broker, topic, part.ReadQueues, max(part.ReadQueues, part.WriteQueues)+longEmptyRun)
+	ranges, err := r.rangesBeyond(ctx, part.Broker, topic, part.ReadQueues, max(part.ReadQueues, part.WriteQueues)+longEmptyRun)
 	if err != nil {
 		return err
 	}
 	var count int64
 	queuesNeeded := 0
-	for queue, end := range ends {
-		// An account that may not ask for the start is told of expired messages too.
-		if held, err := r.Range(ctx, part.Broker, queue); err == nil {
-			end = held.Max - held.Min
-		}
-		if end > 0 {
-			count, queuesNeeded = count+end, max(queuesNeeded, queue.QueueId+1)
-		}
+	for queue, held := range ranges {
+		count, queuesNeeded = count+held.Max-held.Min, max(queuesNeeded, queue.QueueId+1)
 	}
 	if count == 0 {
 		return nil

@@ -39,6 +39,25 @@ type Broker struct {
 	cluster.Inventory
 	// Version is the ordinal of its release, or 0 where it did not say.
 	Version int
+	// Beyond are the queues beyond readQueueNums that hold messages, by topic, where a group reads it.
+	Beyond map[string]map[cluster.Queue]cluster.Range
+}
+
+// unreadBeyond is the most messages that any of some groups has left beyond a topic's read queues.
+func (b Broker) unreadBeyond(topic string, groups []string) (most int64) {
+	for _, name := range groups {
+		var unread int64
+		for queue, held := range b.Beyond[topic] {
+			committed := b.Offsets[name][queue]
+			if backlog := group.BacklogOf(held, &committed); backlog.Overflow {
+				unread += held.Max - held.Min
+			} else {
+				unread += backlog.Lag
+			}
+		}
+		most = max(most, unread)
+	}
+	return most
 }
 
 // Group is a group as it was last seen.
@@ -87,6 +106,11 @@ func (c *Cluster) committedTopics(group string) map[string]bool {
 		}
 	}
 	return topics
+}
+
+// TopicsOf are those that a group has offsets on, or that a member subscribes to.
+func (c *Cluster) TopicsOf(g *Group) []string {
+	return slices.AppendSeq(g.Topics(), maps.Keys(c.committedTopics(g.Name)))
 }
 
 // NewTopics are those of the given topics that exist, and that a group has yet to read.

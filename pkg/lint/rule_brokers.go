@@ -97,7 +97,10 @@ func queuesUnreadable(s *scene) (faults []fault) {
 		reasons := map[string][]string{}
 		for _, b := range c.Brokers {
 			for topic, queues := range b.Topics {
-				switch read := readers[topic] != nil; {
+				switch read, unread := readers[topic] != nil, b.unreadBeyond(topic, readers[topic]); {
+				case unread > 0 && queues.WriteQueues <= queues.ReadQueues:
+					reasons[topic] = append(reasons[topic], fmt.Sprintf("%s was shrunk to %s, and has %s beyond them", b.Name,
+						words.Count(queues.ReadQueues, "queue"), words.Count(unread, "unread message")))
 				case !queues.Writable() || !read && (c.Narrowed || !b.IsApplicationTopic(topic)):
 				case queues.WriteQueues > queues.ReadQueues:
 					reasons[topic] = append(reasons[topic], fmt.Sprintf("%s has %s and %s", b.Name,

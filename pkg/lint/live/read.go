@@ -20,6 +20,8 @@ import (
 	"github.com/mqdual/mqdual/pkg/lint"
 )
 
+const topicsAtOnce = 8
+
 // Options say what to read.
 type Options struct {
 	// Groups are globs. None means every group but RocketMQ's own.
@@ -79,6 +81,7 @@ func (v *visit) read(ctx context.Context) {
 	v.readBrokers(ctx)
 	v.chooseGroups()
 	v.watch(ctx)
+	v.readBeyond(ctx)
 	v.countHistory(ctx)
 }
 
@@ -155,6 +158,41 @@ func (v *visit) chooseGroups() {
 	}
 }
 
+// readBeyond finds the messages that a shrink has left behind in the groups' topics.
+func (v *visit) readBeyond(ctx context.Context) {
+	var topics []string
+	for _, g := range v.Cluster.Groups {
+		topics = append(append(topics, v.TopicsOf(g)...), v.Expected[v.Config.Name][g.Name]...)
+	}
+	topics = slices.Compact(slices.Sorted(slices.Values(topics)))
+	found, err := cluster.Gather(v.Brokers, func(b lint.Broker) (map[string]map[cluster.Queue]cluster.Range, error) {
+		beyond := map[string]map[cluster.Queue]cluster.Range{}
+		// Each search has many requests under way, so a few at a time keep the broker busy.
+		for some := range slices.Chunk(topics, topicsAtOnce) {
+			ranges, err := cluster.Each(some, func(topic string) (map[cluster.Queue]cluster.Range, error) {
+				settings, exists := b.Topics[topic]
+				if !exists {
+					return nil, nil
+				}
+				return v.reader.RangesBeyond(ctx, b.Broker, topic, settings.ReadQueues)
+			})
+			if err != nil {
+				return beyond, err
+			}
+			for i, topic := range some {
+				beyond[topic] = ranges[i]
+			}
+		}
+		return beyond, nil
+	})
+	for i := range v.Brokers {
+		v.Brokers[i].Beyond = found[i]
+	}
+	for _, failure := range cluster.Failures(err) {
+		v.unchecked("", "", failure.Error())
+	}
+}
+
 // countHistory counts the messages that lie before the declared groups that have yet to start.
 func (v *visit) countHistory(ctx context.Context) {
 	if !v.Whole {
@@ -177,6 +215,7 @@ func (v *visit) countHistory(ctx context.Context) {
 			if err != nil {
 				return 0, err
 			}
+			maps.Copy(ranges, b.Beyond[topic])
 			for _, held := range ranges {
 				count += group.BacklogOf(held, nil).Lag
 			}
