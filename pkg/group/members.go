@@ -77,10 +77,9 @@ func (o *Online) Add(broker cluster.Broker, presence cluster.Presence) {
 // Ask asks every member for its own account, since a broker keeps only the last subscription
 // that it heard. A member that does not answer in time gets an Err.
 func (o *Online) Ask(ctx context.Context, reader *cluster.Reader, patience time.Duration) {
-	// No call returns an error, so that every member is asked.
-	o.Members, _ = cluster.Each(o.Members, func(member Member) (Member, error) {
+	o.Members = cluster.Map(o.Members, func(member Member) Member {
 		member.Info, member.Err = o.AskMember(ctx, reader, member, patience, false)
-		return member, nil
+		return member
 	})
 }
 
