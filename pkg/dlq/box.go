@@ -82,10 +82,6 @@ func open(ctx context.Context, reader *cluster.Reader, group string, filter Filt
 	for _, id := range filter.IDs {
 		b.wanted[strings.ToUpper(id)] = false
 	}
-	view, viewErr := reader.View(ctx)
-	if viewErr != nil && !cluster.IsIncomplete(viewErr) {
-		return nil, viewErr
-	}
 	route, routeErr := reader.Route(ctx, cluster.DeadLetterPrefix+group)
 	if cluster.LacksTopic(routeErr) {
 		routeErr = nil
@@ -93,8 +89,12 @@ func open(ctx context.Context, reader *cluster.Reader, group string, filter Filt
 	if routeErr != nil && !cluster.IsIncomplete(routeErr) {
 		return nil, routeErr
 	}
+	brokers, viewErr := brokersBehind(ctx, reader, route)
+	if viewErr != nil && !cluster.IsIncomplete(viewErr) {
+		return nil, viewErr
+	}
 	b.problems = cluster.Failures(cluster.JoinFailures(viewErr, routeErr))
-	for _, broker := range view.Brokers {
+	for _, broker := range brokers {
 		if broker.Master != "" {
 			b.brokers = append(b.brokers, broker.Name)
 			continue
@@ -103,7 +103,7 @@ func open(ctx context.Context, reader *cluster.Reader, group string, filter Filt
 		b.problems = append(b.problems, fmt.Errorf("cannot read the dead letters on broker %s: %w", broker.Name, cluster.ErrNoMaster))
 	}
 	if len(route.Parts) == 0 && len(b.problems) == 0 {
-		return b, b.checkGroup(ctx, view.Brokers)
+		return b, b.checkGroup(ctx, brokers)
 	}
 
 	route.Parts = slices.DeleteFunc(route.Parts, func(part cluster.RoutePart) bool { return part.Broker.Master == "" })
@@ -122,6 +122,20 @@ func open(ctx context.Context, reader *cluster.Reader, group string, filter Filt
 		}
 	}
 	return b, context.Cause(ctx)
+}
+
+// brokersBehind lists the cluster's brokers. A proxy shows only those of a route.
+func brokersBehind(ctx context.Context, reader *cluster.Reader, route cluster.Route) ([]cluster.Broker, error) {
+	view, err := reader.View(ctx)
+	proxied := errors.Is(err, cluster.ErrUnsupported) || errors.Is(err, cluster.ErrDenied)
+	if !proxied || len(route.Parts) == 0 {
+		return view.Brokers, err
+	}
+	brokers := make([]cluster.Broker, len(route.Parts))
+	for i, part := range route.Parts {
+		brokers[i] = part.Broker
+	}
+	return brokers, nil
 }
 
 func without(names []string, unwanted string) []string {
