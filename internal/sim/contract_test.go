@@ -46,7 +46,7 @@ func newScene(t *testing.T, c *testbed.Cluster) scene {
 	settings.Timeout = testbed.Patience
 	s.client = got(cluster.NewWriter(settings))(s)
 	t.Cleanup(s.client.Close)
-	s.broker, s.first = got(s.client.Brokers(t.Context()))(s)[0], s.queue(s.topic, 0)
+	s.broker, s.first = got(s.client.View(t.Context()))(s).Brokers[0], s.queue(s.topic, 0)
 	return s
 }
 

@@ -113,12 +113,6 @@ func (r *Reader) View(ctx context.Context) (View, error) {
 	return view, err
 }
 
-// Brokers is the Brokers of View.
-func (r *Reader) Brokers(ctx context.Context) ([]Broker, error) {
-	view, err := r.View(ctx)
-	return view.Brokers, err
-}
-
 // viewOf puts the name servers' answers together, and compares them with what is expected.
 func (r *Reader) viewOf(answers []Answer, seen seenBrokers) (View, error) {
 	view := View{Answers: answers}

@@ -171,7 +171,7 @@ func (r *replication) check(ctx context.Context, replica Broker) error {
 
 // unregistered reports whether the name servers have dropped a replica, which is then not alive to be elected.
 func (r *replication) unregistered(ctx context.Context, replica Broker) bool {
-	brokers, err := r.Brokers(ctx)
+	view, err := r.View(ctx)
 	usable := err == nil || IsIncomplete(err)
-	return usable && slices.ContainsFunc(brokers, func(b Broker) bool { return b.Name == replica.Name && !b.Has(replica.Master) })
+	return usable && slices.ContainsFunc(view.Brokers, func(b Broker) bool { return b.Name == replica.Name && !b.Has(replica.Master) })
 }

@@ -26,21 +26,17 @@ func (e *strandedError) Error() string {
 
 // checkStranded fails with a *strandedError if a broker has such messages of a topic.
 func (c *instance) checkStranded(ctx context.Context, topic string, part cluster.RoutePart) error {
-	ends, err := c.member.EndsBeyond(ctx, part.Broker, topic, len(part.Queues(topic)))
+	ranges, err := c.member.RangesBeyond(ctx, part.Broker, topic, len(part.Queues(topic)))
 	if err != nil {
 		return err
 	}
 	stranded := &strandedError{topic: topic, part: part}
-	for queue, end := range ends {
+	for queue, held := range ranges {
 		committed, err := c.member.ResumeOffset(ctx, part.Broker, c.Group, queue)
 		if err != nil {
 			return err
 		}
-		unread := unreadUpTo(end, committed)
-		// For an account that may not ask for the queue's start, expired messages count too.
-		if held, err := c.member.Range(ctx, part.Broker, queue); err == nil {
-			unread = min(unread, held.Max-held.Min)
-		}
+		unread := min(unreadUpTo(held.Max, committed), held.Max-held.Min)
 		if unread > 0 {
 			stranded.count += unread
 			stranded.queues = max(stranded.queues, queue.QueueId+1)

@@ -15,19 +15,8 @@ import (
 
 // queuesBeyond lists a topic's queues on one broker, from an id on, that still hold messages.
 func (s Site) queuesBeyond(ctx context.Context, broker cluster.Broker, topic string, from int) ([]cluster.Queue, error) {
-	ends, err := s.Reader.EndsBeyond(ctx, broker, topic, from)
-	if err != nil {
-		return nil, err
-	}
-	used := slices.SortedFunc(maps.Keys(ends), cluster.CompareQueues)
-	ranges, err := cluster.Each(used, func(queue cluster.Queue) (cluster.Range, error) { return s.Reader.Range(ctx, broker, queue) })
-	var holding []cluster.Queue
-	for i, held := range ranges {
-		if held.Min < held.Max {
-			holding = append(holding, used[i])
-		}
-	}
-	return holding, err
+	ranges, err := s.Reader.RangesBeyond(ctx, broker, topic, from)
+	return slices.SortedFunc(maps.Keys(ranges), cluster.CompareQueues), err
 }
 
 // beyondRoute is queuesBeyond for each wanted broker of a route.

@@ -224,8 +224,8 @@ func (s *Sink) blocked(topic, reason string) error {
 // updateTopic is the command that gives the target as many queues per broker as the source has.
 func (s *Sink) updateTopic(ctx context.Context, topic string, source *layout) string {
 	brokerCluster, queues := "DefaultCluster", 1
-	if brokers, err := s.writer.Brokers(ctx); err == nil && len(brokers) > 0 {
-		brokerCluster = brokers[0].Cluster
+	if view, err := s.writer.View(ctx); err == nil && len(view.Brokers) > 0 {
+		brokerCluster = view.Brokers[0].Cluster
 	}
 	for _, part := range source.route.Parts {
 		queues = max(queues, part.ReadQueues)
