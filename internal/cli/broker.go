@@ -31,7 +31,7 @@ This changes only the state folder of this machine. A broker that registers agai
 	flags.add(forget)
 	forget.Flag("confirm").Usage = "the cluster's `NAME` again; not needed, as no cluster is changed"
 	command := &cobra.Command{
-		Use: "broker", Short: "Manage the brokers that commands expect", Args: cobra.NoArgs,
+		Use: "broker", Short: "Manage the brokers that commands expect", Args: cobra.NoArgs, Example: forget.Example,
 		RunE: func(*cobra.Command, []string) error {
 			return config.Errorf("name a subcommand; see 'mqdual broker --help'")
 		},

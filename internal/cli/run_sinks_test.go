@@ -238,7 +238,9 @@ func TestOutageSpendsNoRetryAndARejectionTakesNoOtherMessageAlong(t *testing.T) 
 		groups = append(groups, r.add(c, fmt.Sprintf("sink: {http: {url: %q}}, batch: 8, retries: 0, order: queue, dedupe: true", address)))
 		accepted = append(accepted, lines)
 	}
-	r.finish(r.start("--until-drained"))
+	if drain := r.start("--until-drained"); drain.Wait(t) != 1 || strings.Count(drain.Stderr.String(), "0 still retrying and 1 dead") != 2 {
+		t.Fatal(drain)
+	}
 	for i, c := range r.clusters {
 		bodies := r.bodiesIn(accepted[i].String())
 		if r.wantNumbers(c.Version, bodies, 20, true); !slices.IsSortedFunc(bodies, func(a, b string) int { return strings.Compare(fmt.Sprintf("%2s", a), fmt.Sprintf("%2s", b)) }) {
@@ -310,13 +312,13 @@ func TestMessageKeepsItsKeyThroughTheBroker(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		var m struct {
 			Cluster, Body string
-			Origin        string `json:"origin_id"`
+			Key           string `json:"unique_key"`
 			Attempt       int
 		}
-		if err := json.NewDecoder(request.Body).Decode(&m); err != nil || request.Header.Get("Idempotency-Key") != m.Cluster+":"+m.Origin {
+		if err := json.NewDecoder(request.Body).Decode(&m); err != nil || request.Header.Get("Idempotency-Key") != m.Key {
 			t.Errorf("%+v came with %v: %v", m, request.Header, err)
 		}
-		if fmt.Fprintln(&keys, m.Cluster, m.Origin, m.Body); m.Attempt == 1 {
+		if fmt.Fprintln(&keys, m.Cluster, m.Key, m.Body); m.Attempt == 1 {
 			w.WriteHeader(http.StatusConflict)
 		}
 	}))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mqdual/mqdual/internal/wire"
 )
@@ -45,21 +46,31 @@ func (c *Cluster) SetTopic(t testing.TB, topic string, options TopicOptions, bro
 		brokers = slices.Collect(maps.Keys(masters))
 	}
 	perm := cmp.Or(options.Perm, 6)
-	request := wire.Frame{Code: wire.CreateTopic, Fields: wire.Fields{
-		wire.Text("topic", topic), wire.Text("defaultTopic", "TBW102"), wire.Number("perm", perm),
-		wire.Number("readQueueNums", options.ReadQueues), wire.Number("writeQueueNums", options.WriteQueues),
-		wire.Text("topicFilterType", "SINGLE_TAG"), wire.Number("topicSysFlag", 0), wire.Text("order", "false"),
-	}}
-	if options.Attributes != "" {
-		request.Fields = append(request.Fields, wire.Text("attributes", options.Attributes))
+	set := func(address, filterType string) {
+		fields := wire.Fields{
+			wire.Text("topic", topic), wire.Text("defaultTopic", "TBW102"), wire.Number("perm", perm),
+			wire.Number("readQueueNums", options.ReadQueues), wire.Number("writeQueueNums", options.WriteQueues),
+			wire.Text("topicFilterType", filterType), wire.Number("topicSysFlag", 0), wire.Text("order", "false"),
+		}
+		if options.Attributes != "" {
+			fields = append(fields, wire.Text("attributes", options.Attributes))
+		}
+		_, err := c.call(address, wire.Frame{Code: wire.CreateTopic, Fields: fields})
+		must(t, err)
 	}
 	for _, broker := range brokers {
-		wanted := queueData{broker, options.ReadQueues, options.WriteQueues, perm}
-		// The request is repeated because a name server can miss one of two changes made at once.
+		address, wanted := masters[broker], queueData{broker, options.ReadQueues, options.WriteQueues, perm}
+		set(address, "SINGLE_TAG")
+		lastSet := time.Now()
 		Eventually(t, "the route of "+topic, func() bool {
-			_, err := c.call(masters[broker], request)
-			must(t, err)
-			return !slices.ContainsFunc(c.knowing(masters[broker]).routes(t, topic), func(r route) bool {
+			// A name server can miss one of two changes made at once. A 5.x broker registers a topic
+			// again only if a setting differs, so one that has no effect is changed back and forth.
+			if time.Since(lastSet) > time.Second {
+				set(address, "MULTI_TAG")
+				set(address, "SINGLE_TAG")
+				lastSet = time.Now()
+			}
+			return !slices.ContainsFunc(c.knowing(address).routes(t, topic), func(r route) bool {
 				return !slices.Contains(r.QueueDatas, wanted)
 			})
 		})
