@@ -39,6 +39,13 @@ func nameServerLabel(addresses []string) string { return "name server " + string
 
 func brokerTableRequest() request { return request{code: wire.ClusterInfo, action: "list the brokers"} }
 
+// question is what the name servers are asked besides their brokers.
+type question struct {
+	request
+	// agrees, if set, reports whether an answer names exactly those brokers.
+	agrees func(body []byte, brokers []Broker) bool
+}
+
 // nameServerReply is all that one name server said.
 type nameServerReply struct {
 	Answer
@@ -49,14 +56,14 @@ type nameServerReply struct {
 	err   error
 }
 
-// askNameServers asks every name server side by side for its brokers, after a further question
+// askNameServers asks every name server side by side for its brokers, and a further question
 // unless that is nil. It returns the view, and the bodies of the answers to that question.
-func (r *Reader) askNameServers(ctx context.Context, question *request) (view View, bodies [][]byte, err error) {
+func (r *Reader) askNameServers(ctx context.Context, q *question) (view View, bodies [][]byte, err error) {
 	addresses := r.config.NameServers
 	arrivals := make(chan nameServerReply, len(addresses))
 	for _, address := range addresses {
 		// The call outlasts this one, so that a late answer still shows that the server is back.
-		go func() { arrivals <- r.askNameServer(context.WithoutCancel(ctx), address, question) }()
+		go func() { arrivals <- r.askNameServer(context.WithoutCancel(ctx), address, q) }()
 	}
 	seen := r.seen.load()
 
@@ -72,7 +79,8 @@ func (r *Reader) askNameServers(ctx context.Context, question *request) (view Vi
 		}
 		select {
 		case <-ctx.Done():
-			return View{}, nil, r.failure(nameServerLabel(addresses), *cmp.Or(question, new(brokerTableRequest())), nil, context.Cause(ctx))
+			asked := cmp.Or(q, &question{request: brokerTableRequest()})
+			return View{}, nil, r.failure(nameServerLabel(addresses), asked.request, nil, context.Cause(ctx))
 		case <-enough:
 			r.nameServers.waitedInVain(pending, wait)
 			pending = nil
@@ -127,19 +135,26 @@ func (r *Reader) combine(replies []nameServerReply, seen seenBrokers) (view View
 	return view, bodies, err
 }
 
-// askNameServer lists the brokers last. A broker that dies between the two requests is then missed,
-// and not taken for one that lacks the topic.
-func (r *Reader) askNameServer(ctx context.Context, address string, question *request) (reply nameServerReply) {
+// askNameServer sends both requests at once. Unless their answers agree, it lists the brokers again:
+// one that died in between is then missed, and not taken for one that lacks the topic.
+func (r *Reader) askNameServer(ctx context.Context, address string, q *question) (reply nameServerReply) {
 	reply.NameServer = address
-	if question != nil {
-		reply.body, reply.err = r.callNameServer(ctx, address, *question)
-		if reply.err != nil && !errors.Is(reply.err, ErrNoTopic) {
-			return reply
-		}
+	if q == nil {
+		reply.Brokers, reply.err = r.brokersAt(ctx, address)
+		return reply
 	}
-	reply.Brokers, reply.err = r.brokersAt(ctx, address)
-	if question != nil && (errors.Is(reply.err, ErrUnsupported) || errors.Is(reply.err, ErrDenied)) {
+	var listing sync.WaitGroup
+	listing.Go(func() { reply.Brokers, reply.err = r.brokersAt(ctx, address) })
+	body, err := r.callNameServer(ctx, address, q.request)
+	listing.Wait()
+	reply.body = body
+	switch {
+	case err != nil && !errors.Is(err, ErrNoTopic):
+		reply.err = err
+	case withheld(reply.err):
 		reply.proxy, reply.err = true, nil
+	case reply.err == nil && (q.agrees == nil || !q.agrees(body, reply.Brokers)):
+		reply.Brokers, reply.err = r.brokersAt(ctx, address)
 	}
 	return reply
 }

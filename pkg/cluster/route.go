@@ -77,12 +77,23 @@ type routeData struct {
 	} `json:"queueDatas"`
 }
 
+// routeAgrees reports whether a topic is on all of the brokers, under the same masters.
+func routeAgrees(body []byte, brokers []Broker) bool {
+	var data routeData
+	if wire.Unmarshal(body, &data) != nil || len(data.BrokerDatas) != len(brokers) {
+		return false
+	}
+	return !slices.ContainsFunc(data.BrokerDatas, func(routed brokerData) bool {
+		return !slices.ContainsFunc(brokers, func(b Broker) bool { return b.Name == routed.BrokerName && b.Master == routed.broker().Master })
+	})
+}
+
 // Route has the parts that any name server knows. With an *Incomplete, the topic may have further
 // parts, and the route may have none. ErrNoTopic says that the whole cluster lacks the topic.
 func (r *Reader) Route(ctx context.Context, topic string) (Route, error) {
 	q := request{code: wire.Route, fields: wire.Fields{wire.Text("topic", r.names.wrap(topic))}, action: "find topic", subject: topic}
 	route := Route{Topic: topic}
-	view, bodies, viewErr := r.askNameServers(ctx, &q)
+	view, bodies, viewErr := r.askNameServers(ctx, &question{q, routeAgrees})
 	if viewErr != nil && !IsIncomplete(viewErr) {
 		return route, viewErr
 	}
@@ -135,7 +146,7 @@ func (r *Reader) checkMasterless(ctx context.Context, route Route, view View) er
 // TopicNames lists the topics that any name server knows, sorted. An *Incomplete comes with them.
 func (r *Reader) TopicNames(ctx context.Context) ([]string, error) {
 	q := request{code: wire.TopicList, action: "list the topics"}
-	_, bodies, viewErr := r.askNameServers(ctx, &q)
+	_, bodies, viewErr := r.askNameServers(ctx, &question{request: q})
 	if viewErr != nil && !IsIncomplete(viewErr) {
 		return nil, viewErr
 	}
