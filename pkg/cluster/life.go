@@ -47,6 +47,25 @@ func (r *Reader) Life(queue Queue) *Life {
 	return &Life{reader: r, queue: queue, lifeState: lifeState{newest: wire.Head{Offset: -1}}}
 }
 
+// Recall makes a life that has yet to see a message go on from an earlier process's, if the group
+// is still at the offset at which that left it.
+func (l *Life) Recall(bookmark Bookmark, offset int64) {
+	l.update(func(state *lifeState) {
+		if state.newest.Offset < 0 && bookmark.describes(offset) {
+			state.newest, state.conn = bookmark.head(), nil
+		}
+	})
+}
+
+// Bookmark is what Recall takes, for an offset that was committed in this life.
+func (l *Life) Bookmark(committed int64) Bookmark {
+	newest := l.state().newest
+	if newest.Offset < 0 {
+		return Bookmark{}
+	}
+	return Bookmark{Committed: committed, Newest: newest.Offset, StoredMillis: newest.StoredMillis}
+}
+
 // Ended says where to go on, once the life is over. Reading on from there takes a new Life.
 func (l *Life) Ended() (Resumption, bool) {
 	if end := l.state().end; end != nil {

@@ -55,19 +55,27 @@ func (r *Reader) Resume(ctx context.Context, broker Broker, queue Queue, offset 
 	if err != nil {
 		return Resumption{}, err
 	}
+	return search.resumeFrom(ctx, takeover, offset, held)
+}
+
+// resumeFrom is for a queue that did not reach an offset when its master started or took over.
+func (s resumeSearch) resumeFrom(ctx context.Context, takeover, offset int64, held Range) (Resumption, error) {
 	if !lostOnlyTail(offset, held.Min, takeover) {
-		return replaced, nil
+		return Resumption{Next: held.Min, Replaced: true}, nil
 	}
 	// The crash may have been at an earlier start than the last. That has left a pause.
-	next, err := search.afterFirstPause(ctx, takeover-min((takeover-held.Min)/10, maxLookBack), takeover)
+	next, err := s.afterFirstPause(ctx, takeover-min((takeover-held.Min)/10, maxLookBack), takeover)
 	return Resumption{Next: next}, err
 }
 
 // lostOnlyTail reports whether the messages from first up to end can be what a crash has left of a
-// long queue that reached offset. A crash costs seconds of messages, and so not a quarter of them.
+// long queue that reached offset.
 func lostOnlyTail(offset, first, end int64) bool {
-	return end-first > shortQueue && offset-end <= offset/4
+	return end-first > shortQueue && withinACrash(offset, end)
 }
+
+// withinACrash goes by the rule that a crash costs seconds of messages, and so not a quarter of them.
+func withinACrash(offset, end int64) bool { return offset-end <= offset/4 }
 
 var errNoBootTime = errors.New("the broker does not say when it started")
 

@@ -74,6 +74,9 @@ func (o *ownedQueue) commitUntilDone(ctx, running context.Context) {
 				o.checkEnd(running)
 				o.passFiltered(running)
 			}
+			if time.Since(o.bookmarkSaved) >= bookmarkInterval {
+				o.saveBookmark()
+			}
 			next.Reset(endCheckInterval)
 			continue
 		}

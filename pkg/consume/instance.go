@@ -42,6 +42,8 @@ type instance struct {
 	owned map[cluster.Queue]*ownedQueue
 	// lives outlast a queue's turn while its broker is away, and so notice what it comes back with.
 	lives map[cluster.Queue]*cluster.Life
+	// checks has the topics and brokers on which this member has been given a queue.
+	checks map[topicPart]*partCheck
 	// notes are those of the latest view of the cluster.
 	notes []string
 	// assigned is set once the group's queues have been divided.
@@ -64,7 +66,7 @@ func newInstance(spec Consumer, options Options) (*instance, error) {
 		buffer: cluster.NewBuffer(cluster.Load{Messages: int64(spec.Buffer.Messages), Bytes: int64(spec.Buffer.Bytes)}),
 		begun:  make(chan struct{}), rebalance: newSignal(), refresh: map[string]signal{spec.retryTopic(): newSignal()},
 		routes: map[string]cluster.Route{}, links: map[string]*link{}, owned: map[cluster.Queue]*ownedQueue{},
-		lives:      map[cluster.Queue]*cluster.Life{},
+		lives: map[cluster.Queue]*cluster.Life{}, checks: map[topicPart]*partCheck{},
 		properties: map[string]string{propertyConsumer: spec.Name, cluster.PropertyAllocator: string(spec.Allocator)},
 	}
 	for topic := range spec.Topics {

@@ -3,9 +3,13 @@ package consume
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
+
+// bookmarkInterval spaces the writes to the state folder. A queue that is given up makes a last one.
+const bookmarkInterval = 10 * time.Second
 
 func (c *instance) lifeOf(queue cluster.Queue) *cluster.Life {
 	c.mu.Lock()
@@ -24,6 +28,23 @@ func (o *ownedQueue) committable() int64 {
 		return min(o.position.Load(), resumption.Next)
 	}
 	return o.position.Load()
+}
+
+// recallLife lets the life go on that an earlier run on this machine has seen.
+func (o *ownedQueue) recallLife(offset int64) {
+	o.bookmark = o.consumer.member.Bookmark(o.consumer.Group, o.queue)
+	o.life.Load().Recall(o.bookmark, offset)
+}
+
+// saveBookmark keeps the old one while the broker has an offset from a life that has ended.
+func (o *ownedQueue) saveBookmark() {
+	life, confirmed := o.life.Load(), o.confirmed.Load()
+	bookmark := life.Bookmark(confirmed)
+	if _, ended := life.Ended(); ended || confirmed > o.position.Load() || bookmark == o.bookmark {
+		return
+	}
+	o.consumer.member.SaveBookmark(o.queue, bookmark)
+	o.bookmark, o.bookmarkSaved = bookmark, time.Now()
 }
 
 // checkLife comes before a commit, since a slow sink can keep a queue from pulling for long.
@@ -50,8 +71,7 @@ func (o *ownedQueue) renewLife() {
 		return
 	}
 	next := o.committable()
-	c.log.Warn("the offset was reset, as the queue no longer holds what the group had read: "+resumption.Reason(),
-		"queue", cluster.QueueName(o.queue), "offset", o.position.Load(), "resuming_at", next)
+	c.logRewind(o.queue, resumption.Reason(), o.position.Load(), next)
 	o.pulled.Store(next)
 	o.position.Store(next)
 	life := c.member.Life(o.queue)

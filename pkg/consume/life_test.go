@@ -185,11 +185,13 @@ func TestAnUnchangedQueueIsNeverReadAgain(t *testing.T) {
 // testLostTail has three groups: one that is stopped, and two that run but see the queue only once it
 // has grown past their offset again. One of those had passed over the lost messages with its filter.
 func testLostTail(t *testing.T, c *testbed.Cluster, broker *testbed.Server) {
+	sendOtherTails, checkOtherTopics := stopOverACrash(t, c, broker)
 	topic, queue := testbed.Unique("T"), wire.Queue{BrokerName: broker.Name}
 	queue.Topic = topic
 	c.CreateTopic(t, topic, 1, broker.Name)
 	c.Send(t, topic, slices.Concat(series("kept", 1000), series("lost", 50))...)
 	cut := c.Read(t, queue)[1000].CommitLogOffset
+	sendOtherTails()
 
 	stopped, running, filtering, blind := &inbox{}, &inbox{}, &inbox{}, &blindfold{}
 	stoppedConsumer := consumerOf(c, topic, stopped)
@@ -226,6 +228,7 @@ func testLostTail(t *testing.T, c *testbed.Cluster, broker *testbed.Server) {
 	for _, r := range runs {
 		r.awaitLog(t, "lost its newest messages")
 	}
+	checkOtherTopics()
 }
 
 func testEmptiedBroker(t *testing.T, c *testbed.Cluster, broker *testbed.Server) {
@@ -236,6 +239,10 @@ func testEmptiedBroker(t *testing.T, c *testbed.Cluster, broker *testbed.Server)
 	consumer.Cluster.NameServers = []string{c.Intercepted(t, blind.intercept)}
 	start(t, consume.Options{}, consumer)
 	awaitCommitted(t, c, consumer.Group, topic, 500)
+	stopped := &inbox{}
+	stoppedConsumer := consumerOf(c, topic, stopped)
+	stoppedConsumer.From, stoppedConsumer.Cluster.State = config.Start{}, t.TempDir()
+	drain(t, stoppedConsumer)
 
 	fresh := series("new", 800)
 	blind.Lock()
@@ -245,4 +252,6 @@ func testEmptiedBroker(t *testing.T, c *testbed.Cluster, broker *testbed.Server)
 	blind.Unlock()
 	in.awaitAll(t, fresh)
 	awaitCommitted(t, c, consumer.Group, topic, 800)
+	drain(t, stoppedConsumer)
+	equalLists(t, "bodies of the stopped group", stopped.bodies(), bodiesOf(fresh))
 }

@@ -97,9 +97,12 @@ func (c *instance) allOffsetsOn(ctx context.Context, broker cluster.Broker, rout
 	return offsets, err
 }
 
-// hasOffsets is also true where a dead broker may have some.
+// hasOffsets is also true where a dead broker may have some, or the group has lost them.
 func (c *instance) hasOffsets(ctx context.Context, routes []cluster.Route) (bool, error) {
 	for _, route := range routes {
+		if _, ranBefore := c.member.RememberedStart(c.Group, route.Topic); ranBefore {
+			return true, nil
+		}
 		stored, err := c.storedOffsets(ctx, route)
 		if len(stored) == 0 && err == nil {
 			err = c.checkOtherBrokers(ctx, route, false)

@@ -36,6 +36,9 @@ type ownedQueue struct {
 	interrupt atomic.Pointer[context.CancelFunc]
 	// life tells whether position still means what it did.
 	life atomic.Pointer[cluster.Life]
+	// bookmark is the one in the state folder. While commits are made, only their goroutine uses it.
+	bookmark      cluster.Bookmark
+	bookmarkSaved time.Time
 	// ledger is that of the reading under way.
 	ledger atomic.Pointer[ledger]
 }
@@ -111,7 +114,10 @@ func (o *ownedQueue) hold() error {
 	}
 	var from int64
 	if ctx.Err() != nil || !c.troubles.persist(ctx, o.subject("reading"), func() (err error) {
-		from, err = c.resumeOffset(ctx, o.broker(), o.queue)
+		err = c.rewindOnce(ctx, o.queue)
+		if err == nil {
+			from, err = c.resumeOffset(ctx, o.broker(), o.queue)
+		}
 		if err != nil {
 			c.refresh[o.queue.Topic].raise()
 		}
@@ -120,6 +126,7 @@ func (o *ownedQueue) hold() error {
 		release(o.idle())
 		return nil
 	}
+	o.recallLife(from)
 	o.confirmed.Store(from)
 	o.position.Store(from)
 	o.urgent.raise() // A 4.x broker resets no group that lacks an offset on some queue.
@@ -149,6 +156,7 @@ func (o *ownedQueue) hold() error {
 	if err == nil {
 		o.renewLife() // The last commit may have found the life ended.
 	}
+	o.saveBookmark()
 	release(o.idle())
 	return err
 }

@@ -67,8 +67,11 @@ func (c *instance) prepareTopic(ctx context.Context, route *cluster.Route, faile
 		if err != nil {
 			c.markBegun()
 			failed()
+			return err
 		}
-		return err
+		// A group that was not new may have any message still to read.
+		c.member.RememberStart(topic, time.Time{})
+		return nil
 	})
 }
 

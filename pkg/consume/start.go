@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 )
@@ -36,10 +38,7 @@ func (s *seeding) try(ctx context.Context) error {
 	if len(mastersOf([]cluster.Route{s.route})) == 0 {
 		return fmt.Errorf("no broker of topic %s can be read: %w", s.route.Topic, cluster.ErrNoMaster)
 	}
-	from := s.From
-	if s.late && from.Latest() {
-		from = config.Start{Time: s.created}
-	}
+	from, ranBefore := s.start()
 	stored, err := s.storedOffsets(ctx, s.route)
 	if len(stored) == 0 && err == nil && !from.Earliest {
 		err = s.checkOtherBrokers(ctx, s.route, !s.late)
@@ -53,7 +52,7 @@ func (s *seeding) try(ctx context.Context) error {
 			stored, err = s.storedOffsets(ctx, s.route)
 		}
 		if len(stored) == 0 && err == nil {
-			return s.commitStarts(ctx, starts, from)
+			return s.begin(ctx, starts, from, ranBefore)
 		}
 	}
 	switch {
@@ -68,6 +67,41 @@ func (s *seeding) try(ctx context.Context) error {
 		return nil
 	}
 	return err // A broker that did not answer may be the one that holds the offsets.
+}
+
+// start is where the group begins if it has no offset. One that has run on this machine has lost
+// them, and must not begin later than it did then.
+func (s *seeding) start() (from config.Start, ranBefore bool) {
+	from = s.From
+	first, ranBefore := s.member.RememberedStart(s.Group, s.route.Topic)
+	switch {
+	case from.Earliest:
+	case ranBefore && (from.Latest() || first.Time.Before(from.Time)):
+		from = first
+	case s.late && from.Latest():
+		from = config.Start{Time: s.created}
+	}
+	return from, ranBefore
+}
+
+// begin remembers the start, commits it, and says so.
+func (s *seeding) begin(ctx context.Context, starts map[cluster.Queue]int64, from config.Start, ranBefore bool) error {
+	topic, since := s.route.Topic, from.Time
+	if from.Latest() {
+		since = s.created
+	}
+	s.member.RememberStart(topic, since)
+	if err := s.commitStarts(ctx, starts); err != nil {
+		return err
+	}
+	if !ranBefore {
+		s.log.Info("the group is new on this topic", "topic", topic, "from", from.String())
+		return nil
+	}
+	skip := slices.Concat([]string{"mqdual", "reset"}, s.Cluster.Selection(), []string{"-g", s.Group, "-t", topic, "--to", "latest"})
+	s.log.Warn("the group has read this topic before and its offsets are gone, so it starts no later than it first did",
+		"topic", topic, "from", from.String(), "to_skip_ahead", shellescape.QuoteCommand(skip))
+	return nil
 }
 
 // givesUp reports whether to go on without the brokers that have failed. One that refuses is waited
@@ -140,7 +174,7 @@ func (c *instance) offsetsOf(
 
 // commitStarts keeps trying, since a group that is left with some of its offsets would read the
 // other queues from their beginning.
-func (s *seeding) commitStarts(ctx context.Context, starts map[cluster.Queue]int64, from config.Start) error {
+func (s *seeding) commitStarts(ctx context.Context, starts map[cluster.Queue]int64) error {
 	topic, pending := s.route.Topic, slices.Clone(s.route.Parts)
 	s.failingSince = time.Time{}
 	committed := s.troubles.persist(ctx, "committing the start of "+topic, func() error {
@@ -167,7 +201,6 @@ func (s *seeding) commitStarts(ctx context.Context, starts map[cluster.Queue]int
 	if !committed {
 		return ctx.Err()
 	}
-	s.log.Info("the group is new on this topic", "topic", topic, "from", from.String())
 	return nil
 }
 

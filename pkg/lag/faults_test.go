@@ -56,7 +56,7 @@ func TestLookingChangesNothingAndNeedsOnlyReadRights(t *testing.T) {
 
 			look := monitor(t, c.As(testbed.ReadOnly), lag.Options{}).Look(t.Context())
 			expect(t, look.Errors, []string{})
-			expect(t, figures(look.Groups[0])+" age "+dump(look.Groups[0].OldestAge), "no-consumer members 0 lag 26 retry 0 dead 0 age null")
+			expect(t, figures(look.Groups[0])+" age "+dump(look.Groups[0].OldestAge), "no-consumer members 0 lag 30 retry 0 dead 0 age null")
 			expect(t, len(look.Warnings), 1)
 			contains(t, dump(look.Warnings), "Sub on the topic and on group TOOLS_CONSUMER")
 

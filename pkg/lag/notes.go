@@ -95,8 +95,11 @@ func (g *Group) noteQueues() {
 		g.note(Expired, "%s expired before being consumed, in %s", total(queues, func(q *Queue) *int64 { return q.Expired }), nameQueues(queues))
 	}
 	if queues := marked(OutOfRange); queues != nil {
-		q := queues[0]
-		text := fmt.Sprintf("offset out of range in %s: %d, where the queue holds %d to %d", nameQueues(queues), *q.Committed, *q.Min, *q.Max)
+		q, fault := queues[0], "out of range"
+		if q.overflow != "" && *q.Committed <= *q.Max {
+			fault = "outdated"
+		}
+		text := fmt.Sprintf("offset %s in %s: %d, where the queue holds %d to %d", fault, nameQueues(queues), *q.Committed, *q.Min, *q.Max)
 		if q.overflow != "" {
 			text += fmt.Sprintf("; %s, so lag counts from %d", q.overflow, q.next)
 		}

@@ -190,12 +190,12 @@ func (b *brokerView) queue(g *Group, key cluster.Queue, settings cluster.TopicCo
 		return q
 	}
 	backlog := group.BacklogOf(held, q.Committed)
-	if backlog.Overflow && !b.stale {
-		resumption, judged := b.resumptions[position{key, *q.Committed}]
-		if !judged {
-			q.Notes = append(q.Notes, OutOfRange)
-			return q
-		}
+	resumption, lost := b.resumptions[g.Name][key]
+	if backlog.Overflow && !b.stale && !lost {
+		q.Notes = append(q.Notes, OutOfRange)
+		return q
+	}
+	if lost {
 		backlog.Next, backlog.Lag, q.overflow = resumption.Next, held.Max-resumption.Next, resumption.Reason()
 	}
 	if key.QueueId >= settings.ReadQueues {
@@ -211,7 +211,7 @@ func (b *brokerView) queue(g *Group, key cluster.Queue, settings cluster.TopicCo
 	mark(NoOffset, !q.hasOffset())
 	mark(Expired, backlog.Expired > 0)
 	// rocketmq-client-go stores -1 for a queue that has yet to get a message, which is no fault.
-	mark(OutOfRange, backlog.Overflow || known(q.Committed) < 0 && backlog.Lag > 0)
+	mark(OutOfRange, backlog.Overflow || lost || known(q.Committed) < 0 && backlog.Lag > 0)
 	mark(Stranded, q.Stranded > 0)
 	mark(Unreadable, !settings.Readable())
 	switch {

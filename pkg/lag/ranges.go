@@ -190,34 +190,45 @@ func (s rangeSearch) readUnlisted(ctx context.Context) error {
 	return err
 }
 
-// readResumptions learns where the groups go on whose offsets are beyond the end of a queue.
+// readResumptions learns where the groups go on whose queues no longer hold what they had read.
 func (s *survey) readResumptions(ctx context.Context, b *brokerView) error {
-	b.resumptions = map[position]cluster.Resumption{}
+	b.resumptions = map[string]map[cluster.Queue]cluster.Resumption{}
 	if b.stale {
 		return nil // A slave may just not have copied the newest messages.
 	}
-	beyond := map[position]bool{}
-	for _, g := range s.look.Groups {
-		for queue, offset := range b.Offsets[g.Name] {
-			if held, read := b.ranges[queue]; read && offset > held.Max {
-				beyond[position{queue, offset}] = true
-			}
-		}
-	}
-	_, err := cluster.Each(slices.Collect(maps.Keys(beyond)), func(at position) (none struct{}, err error) {
-		settings, held := b.Topics[at.queue.Topic], b.ranges[at.queue]
-		// Where no message can be read, nothing shows that the group has had any of them.
-		resumption := cluster.Resumption{Next: held.Min, Replaced: true}
-		if settings.Readable() && at.queue.QueueId < settings.ReadQueues {
-			resumption, err = s.reader.Resume(ctx, b.Broker, at.queue, at.offset, held)
-		}
-		if err != nil {
-			return none, s.tolerate(err)
-		}
+	_, err := cluster.Each(s.look.Groups, func(g *Group) (none struct{}, _ error) {
+		resumptions, err := s.resumptionsOf(ctx, b, g)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		b.resumptions[at] = resumption
-		return none, nil
+		b.resumptions[g.Name] = resumptions
+		return none, err
 	})
 	return err
+}
+
+func (s *survey) resumptionsOf(ctx context.Context, b *brokerView, g *Group) (map[cluster.Queue]cluster.Resumption, error) {
+	resumptions, topics := map[cluster.Queue]cluster.Resumption{}, map[string][]cluster.QueueOffset{}
+	for queue, offset := range b.Offsets[g.Name] {
+		held, read := b.ranges[queue]
+		settings, at := b.Topics[queue.Topic], cluster.QueueOffset{Queue: queue, Offset: offset, Held: held}
+		switch {
+		case !read:
+		case settings.Readable() && queue.QueueId < settings.ReadQueues:
+			topics[queue.Topic] = append(topics[queue.Topic], at)
+		case at.PastEnd():
+			// Where no message can be read, nothing shows that the group has had any of them.
+			resumptions[queue] = cluster.Resumption{Next: held.Min, Replaced: true}
+		}
+	}
+	for _, positions := range topics {
+		if len(g.online.Members) > 0 && !slices.ContainsFunc(positions, cluster.QueueOffset.PastEnd) {
+			continue // The members check their own bookmarks.
+		}
+		found, err := s.reader.Resumptions(ctx, b.Broker, g.Name, positions)
+		maps.Copy(resumptions, found)
+		if err := s.tolerate(err); err != nil {
+			return resumptions, err
+		}
+	}
+	return resumptions, nil
 }

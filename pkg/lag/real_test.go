@@ -109,7 +109,7 @@ func TestEveryKindOfOffsetIsCountedAndNamed(t *testing.T) {
 		before := time.Now()
 		c.Send(t, topic, testbed.Numbered(50, "A")...)
 		after := time.Now()
-		for id, offset := range []int64{4, 10, 99, -1} {
+		for id, offset := range []int64{4, 10, 0, -1} {
 			c.SetOffset(t, group, testbed.Queue(topic, id), offset)
 		}
 		for prefix, count := range map[string]int{"%RETRY%": 3, "%DLQ%": 2} {
@@ -123,12 +123,18 @@ func TestEveryKindOfOffsetIsCountedAndNamed(t *testing.T) {
 		g := lookAt(t, c, group)
 		expect(t, figures(g), "no-consumer members 0 lag 36 retry 3 dead 2")
 		expect(t, queueFigures(g.Topics[0]), []string{
-			"0..10 at 4 lag 6 []", "0..10 at 10 lag 0 []", "0..10 at 99 lag 10 [out-of-range]",
+			"0..10 at 4 lag 6 []", "0..10 at 10 lag 0 []", "0..10 at 0 lag 10 []",
 			"0..10 at -1 lag 10 [no-offset out-of-range]", "0..10 at null lag 10 [no-offset]",
 		})
 		if most := time.Since(before).Seconds(); g.OldestAge == nil || *g.OldestAge < least-0.002 || *g.OldestAge > most+0.002 {
 			t.Errorf("age %s is not between %v and %v", dump(g.OldestAge), least, most)
 		}
+
+		// An offset beyond one queue's end shows that the topic was made anew.
+		c.SetOffset(t, group, testbed.Queue(topic, 2), 99)
+		expect(t, queueFigures(lookAt(t, c, group).Topics[0])[:3], []string{
+			"0..10 at 4 lag 10 [out-of-range]", "0..10 at 10 lag 10 [out-of-range]", "0..10 at 99 lag 10 [out-of-range]",
+		})
 	})
 }
 

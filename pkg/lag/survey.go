@@ -42,8 +42,8 @@ type brokerView struct {
 	ranges    map[cluster.Queue]cluster.Range
 	// queueCounts has the topics of which every queue was read, those beyond the read queues included.
 	queueCounts map[string]int
-	// resumptions are by the offsets that lie beyond their queue's end.
-	resumptions map[position]cluster.Resumption
+	// resumptions have each group's queues that no longer hold what it had read.
+	resumptions map[string]map[cluster.Queue]cluster.Resumption
 	// waiting are each group's retries that wait out their delay: all of them if waitingCounted is set.
 	waiting        map[string]int64
 	waitingCounted bool

@@ -35,7 +35,9 @@ func follow(from, to int64, members func(second int64) int, courses ...course) *
 			key := cluster.Queue{Topic: "T", BrokerName: "b", QueueId: id}
 			held, committed := course(second)
 			b := brokerView{Inventory: cluster.Inventory{Offsets: cluster.GroupOffsets{"G": {key: committed}}}, ranges: map[cluster.Queue]cluster.Range{key: held}}
-			b.resumptions = map[position]cluster.Resumption{{key, committed}: {Next: held.Max}}
+			if committed > held.Max {
+				b.resumptions = map[string]map[cluster.Queue]cluster.Resumption{"G": {key: {Next: held.Max}}}
+			}
 			g.Topics[0].Queues = append(g.Topics[0].Queues, b.queue(g, key, cluster.TopicConfig{ReadQueues: len(courses), Perm: 6}))
 		}
 		g.Topics[0].Lag = lagOf(queuesOf(g.Topics))
