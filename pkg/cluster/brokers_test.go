@@ -196,6 +196,19 @@ func TestPinsKnowABrokerByNameAndAClusterByAddress(t *testing.T) {
 	}
 }
 
+func TestTheBrokersOfAnotherClusterAreNotRemembered(t *testing.T) {
+	t.Parallel()
+	listed := newListing(t, "a=mq4.example:1", "staging=mq5.example:1")
+	settings := config.Cluster{NameServers: []string{listed.address}, ExpectBrokers: []string{brokerA}, State: t.TempDir()}
+	if _, err := open(t, settings).View(t.Context()); !errors.Is(err, cluster.ErrOtherCluster) {
+		t.Fatalf("got %v", err)
+	}
+	listed.set(brokerA)
+	if got := describe(t, open(t, settings)); got != "a" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestWithoutAStateFolderAReaderStillMissesABroker(t *testing.T) {
 	t.Parallel()
 	listed := newListing(t, brokerA, brokerB)

@@ -101,7 +101,10 @@ func (r *Reader) askNameServers(ctx context.Context, q *question) (view View, bo
 	if len(answered) == 0 {
 		return View{Silent: addresses}, nil, failure
 	}
-	r.seen.save(view, seen)
+	// Another cluster's brokers would be missed once the address leads to the right one again.
+	if !errors.Is(err, ErrOtherCluster) {
+		r.seen.save(view, seen)
+	}
 	r.nameServers.latest.Store(&view)
 	return view, bodies, err
 }
