@@ -32,6 +32,8 @@ type draftCluster struct {
 	denied  bool
 	// missing are the brokers that this machine has seen there before, which are pinned too.
 	missing []*cluster.MissingBroker
+	// notes name the name servers that did not answer.
+	notes []string
 	// keys starts the names of the variables that hold its credentials.
 	keys string
 }
@@ -87,6 +89,9 @@ func (a *app) initConfig(ctx context.Context, paths []string, toStdout bool) err
 		return errors.New("no consumer was found, so nothing was written; name a service's folder, or give -n NAME=HOST:9876")
 	}
 	for _, draft := range drafts {
+		for _, note := range draft.notes {
+			fmt.Fprintf(a.Err, "warning: %s: %s, so a broker that only it knows is not pinned\n", safe(draft.name), safe(note))
+		}
 		for _, missing := range draft.missing {
 			unread = errors.Join(unread, fmt.Errorf("cluster %s: %w", draft.name, missing))
 		}
@@ -156,7 +161,7 @@ func (a *app) askClusters(ctx context.Context, given *config.Config) ([]*draftCl
 		if len(survey.Brokers) == 0 {
 			return nil, fmt.Errorf("cluster %s: %w", name, cluster.ErrNoBrokers)
 		}
-		draft := &draftCluster{name: name, brokers: survey.View.Brokers, missing: survey.View.Missing}
+		draft := &draftCluster{name: name, brokers: survey.View.Brokers, missing: survey.View.Missing, notes: survey.View.Notes()}
 		draft.Addresses = settings.NameServers
 		if settings.AccessKey != "" && a.getenv(config.EnvPrefix(name)+"ACCESS_KEY") == "" {
 			draft.keys = "MQDUAL_"

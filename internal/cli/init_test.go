@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 )
 
@@ -30,6 +31,8 @@ func TestInitLeadsToLagAndLiveLint(t *testing.T) {
 	expect(4, "nothing was written", "init", "-n", "a="+v4.NameServer(), "-n", "b="+v4.NameServer())
 	expect(4, "disagree", "init", "-n", v4.NameServer()+";"+v5.NameServer())
 	expect(3, "no consumer was found", "init")
+	down := testbed.FreeAddress(t)
+	expect(0, down+" did not answer", "init", "--stdout", "-n", v4.Flag()+";"+down)
 	expect(0, "v5: 1 broker pinned", "init", "-n", v4.Flag(), "-n", v5.Flag())
 	expect(2, "never overwrites", "init", "-n", v5.Flag())
 	expect(0, group, "lag", "-g", group)
@@ -83,4 +86,20 @@ func TestInitWritesAnyTextAsOneValue(t *testing.T) {
 			t.Fatalf("%s: %v", yamlText(text), err)
 		}
 	})
+}
+
+func TestInitPinsABrokerOfAnyName(t *testing.T) {
+	t.Parallel()
+	const address = "mq1.example:10911"
+	for name, want := range map[string]string{"broker-a": "broker-a", "a=b": "a=b", "broker-a ": "", " broker-a": "", "a,b": ""} {
+		draft := &draftCluster{name: "c", brokers: []cluster.Broker{{Name: name, Master: address}}}
+		draft.Addresses = []string{"ns1.example:9876"}
+		cfg, err := parseDraft(initText([]*draftCluster{draft}))
+		if err != nil {
+			t.Fatalf("%q: %v", name, err)
+		}
+		if pins := cfg.Clusters["c"].Pins(); len(pins) != 1 || pins[0] != (config.Pin{Name: want, Address: address}) {
+			t.Errorf("%q: got %v", name, pins)
+		}
+	}
 }
