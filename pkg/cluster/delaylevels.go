@@ -46,7 +46,7 @@ func (s *Schedule) undelivered(ctx context.Context, broker Broker, settings Sett
 		return nil, nil
 	}
 
-	err = r.awaitDispatch(ctx, broker)
+	err = r.AwaitDispatch(ctx, broker)
 	if err != nil {
 		return nil, err
 	}
@@ -102,10 +102,10 @@ func (r *Reader) delayRanges(ctx context.Context, broker Broker, levels int) (ma
 	return ranges, nil
 }
 
-// awaitDispatch returns once all that a broker has stored so far shows in its queues' ends. A broker
+// AwaitDispatch returns once all that a broker has stored so far shows in its queues' ends. A broker
 // confirms a write, and counts a delayed message as delivered, a moment before that. An account that
 // may not ask does not wait.
-func (r *Reader) awaitDispatch(ctx context.Context, broker Broker) error {
+func (r *Reader) AwaitDispatch(ctx context.Context, broker Broker) error {
 	q := request{action: "read the state of the store"}
 	deadline, goal := time.Now().Add(r.config.Timeout), int64(-1)
 	for time.Now().Before(deadline) {

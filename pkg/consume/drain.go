@@ -84,7 +84,8 @@ func (d *drain) await(ctx context.Context, routes []cluster.Route) error {
 	return nil
 }
 
-// reach learns the ends of each topic, side by side, and waits until all are reached.
+// reach learns the ends of each topic, side by side, and waits until all are reached. A rejected
+// message that its broker does not take back is waited for until GiveUpAfter, and then left to judge.
 func (d *drain) reach(ctx context.Context, loops *sync.WaitGroup, topics []string, learn func(topic string)) error {
 	var learnedTopics atomic.Int64
 	for _, topic := range topics {
@@ -101,10 +102,17 @@ func (d *drain) reach(ctx context.Context, loops *sync.WaitGroup, topics []strin
 		if !troubled {
 			trouble, troubled = d.scheduler.unreachableTarget()
 		}
+		refusal, tried := d.scheduler.refusedSendBack()
+		if !troubled {
+			trouble, troubled = refusal, refusal.err != nil
+		}
 		allLearned := learnedTopics.Load() == int64(len(topics))
-		left, done := d.remaining(troubled)
+		left, done := d.remaining(troubled, tried)
 		if allLearned && done {
-			return nil
+			if refusal.err == nil || time.Since(refusal.since) >= d.options.GiveUpAfter {
+				return nil
+			}
+			continue
 		}
 		if !troubled {
 			continue
@@ -229,8 +237,9 @@ func (d *drain) learnDeadLetters(ctx context.Context, broker cluster.Broker) {
 }
 
 // remaining reports whether all of this member's queues are there. It is asked often, so it counts
-// what they still have to go only if told to, and else stops at the first that is not.
-func (d *drain) remaining(count bool) (left int64, done bool) {
+// what they still have to go only if told to, and else stops at the first that is not. An offset in
+// tried stands for its queue's position.
+func (d *drain) remaining(count bool, tried map[cluster.Queue]int64) (left int64, done bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.endsMu.Lock()
@@ -241,7 +250,7 @@ func (d *drain) remaining(count bool) (left int64, done bool) {
 		done = done && started
 	}
 	for queue, end := range d.ends {
-		left += leftIn(d.owned[queue], end)
+		left += leftIn(d.owned[queue], end, tried[queue])
 		if left > 0 && !count {
 			break
 		}
@@ -250,7 +259,7 @@ func (d *drain) remaining(count bool) (left int64, done bool) {
 }
 
 // leftIn is how far a queue is from an end. It is above 0 for one that this member does not read.
-func leftIn(owned *ownedQueue, end int64) int64 {
+func leftIn(owned *ownedQueue, end, tried int64) int64 {
 	if owned == nil || owned.revoked() {
 		return end + 1
 	}
@@ -263,7 +272,7 @@ func leftIn(owned *ownedQueue, end int64) int64 {
 		return end + 1
 	}
 	// A broker that has lost messages will never get to the old end.
-	return max(min(end, endNow)-min(position, pulled), 0)
+	return max(min(end, endNow)-min(max(position, tried), pulled), 0)
 }
 
 // checkOthers drops the queues that other members have committed to their ends. A queue whose

@@ -191,3 +191,58 @@ func TestADrainReadsTheOtherBrokersAndNamesTheMissingOne(t *testing.T) {
 		expectNotDrained(t, simulated.Brokers[1].Address+" is missing")
 	equalLists(t, "bodies", in.bodies(), []string{"a"})
 }
+
+func TestADrainEndsWhenTheBrokerDoesNotTakeARejectedMessageBack(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
+		topic, in := c.Topic(t, 1), &inbox{decide: rejectUntilAttempt("b", 1000)}
+		c.Send(t, topic, named("a", "b", "c")...)
+		consumer := consumerOf(c, topic, in)
+		c.CreateGroup(t, consumer.Group, `"retryQueueNums":0`)
+		options := consume.Options{UntilDrained: true, GiveUpAfter: 5 * time.Second}
+		start(t, options, consumer).expectRejected(t, consume.RejectedError{Retrying: 1})
+		equalLists(t, "bodies", in.bodies(), []string{"a", "c"})
+		equal(t, "committed", c.Committed(t, consumer.Group, topic), 1)
+
+		consumer.Order, consumer.Retries = config.OrderQueue, new(0)
+		start(t, options, consumer).expectNotDrained(t, "does not take it back")
+		equal(t, "committed", c.Committed(t, consumer.Group, topic), 1)
+	})
+}
+
+func TestADrainCountsARetryThatTheBrokerIsSlowToShow(t *testing.T) {
+	t.Parallel()
+	simulated, c := simtest.Start(t, sim.Options{RetryDelay: time.Hour})
+	topic := c.Topic(t, 1)
+	c.Send(t, topic, named("b")...)
+	var dispatched atomic.Bool
+	simulated.Brokers[0].SetHook(func(request *wire.Frame, serve func() *wire.Frame) *wire.Frame {
+		if request.Code == wire.BrokerRuntime {
+			dispatched.Store(true)
+		}
+		if dispatched.Load() || request.Fields.Get("topic") != "SCHEDULE_TOPIC_XXXX" {
+			return serve()
+		}
+		return &wire.Frame{Fields: wire.Fields{wire.Number("offset", 0)}, Body: []byte(`{"offsetTable":{}}`)}
+	})
+	startDrain(t, consumerOf(c, topic, &inbox{decide: rejectUntilAttempt("b", 2)})).expectRejected(t, consume.RejectedError{Retrying: 1})
+}
+
+func TestADrainDoesNotTakeTheGroupForNewOnABrokerThatWasMissing(t *testing.T) {
+	t.Parallel()
+	simulated, c := simtest.Start(t, sim.Options{Brokers: 2, RetryDelay: time.Hour})
+	topic, second := c.Topic(t, 1), simulated.Brokers[1]
+	c.Send(t, topic, named("a", "b")...)
+	consumer := consumerOf(c, topic, &inbox{decide: rejectUntilAttempt("b", 2)})
+	consumer.Cluster.ExpectBrokers = []string{simulated.Brokers[0].Address, second.Address}
+	startDrain(t, consumer).expectRejected(t, consume.RejectedError{Retrying: 1})
+
+	c.SendTo(t, testbed.Queue(topic, 0), named("c")...)
+	second.SetHook(sim.On(wire.DelayOffsets, sim.Refuse(wire.NoPermission, "User:x has no permission")))
+	second.SetDown(true)
+	consumer.Sink = consumerOf(c, topic, &inbox{decide: func(context.Context, *message.Message) error {
+		second.SetDown(false)
+		return nil
+	}}).Sink
+	startDrain(t, consumer).expectNotDrained(t, "wait out their delay are unknown")
+}

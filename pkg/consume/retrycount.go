@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
@@ -43,6 +44,13 @@ func (r *retryCount) count(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 
+	// The first delayed message that a broker gets does not show at once that it has any.
+	if r.sentBack > 0 {
+		err = r.member.AwaitDispatch(ctx, r.broker)
+		if err != nil && !withheld(err) {
+			return 0, err
+		}
+	}
 	byGroup, waitingErr := r.schedule.WaitingRetries(ctx, r.broker, settings)
 	waiting := byGroup[r.Group]
 	ends, err := cluster.Each(queues, func(queue cluster.Queue) (int64, error) { return r.member.MaxOffset(ctx, r.broker, queue) })
@@ -53,7 +61,7 @@ func (r *retryCount) count(ctx context.Context) (int64, error) {
 	for i, queue := range queues {
 		due += unreadUpTo(ends[i], offsets[i])
 		arrived += ends[i]
-		if r.hadRetryTopic() {
+		if !r.wasNew() {
 			arrived -= r.firstEnds[queue]
 		}
 	}
@@ -68,15 +76,17 @@ func (r *retryCount) count(ctx context.Context) (int64, error) {
 	return waiting + due, nil
 }
 
-func (r *retryCount) hadRetryTopic() bool {
-	_, had := partOn(routeOf(r.firstRoutes, r.retryTopic()), r.broker)
-	return had
+// wasNew reports whether the broker was there at the start, and had no retry topic for the group.
+func (r *retryCount) wasNew() bool {
+	_, hadRetryTopic := partOn(routeOf(r.firstRoutes, r.retryTopic()), r.broker)
+	wasThere := slices.ContainsFunc(mastersOf(r.firstRoutes), func(b cluster.Broker) bool { return b.Name == r.broker.Name })
+	return wasThere && !hadRetryTopic
 }
 
 // checkOnlyOwn returns nil if no retry can wait but those that this run sent back, which it can
 // count by itself. Otherwise it returns the refusal that hides the others.
 func (r *retryCount) checkOnlyOwn(ctx context.Context, settings cluster.Settings, refusal error) error {
-	if !r.hadRetryTopic() && r.alone(ctx, r.broker) {
+	if r.wasNew() && r.alone(ctx, r.broker) {
 		return nil
 	}
 	ever, err := r.history.WaitingRetries(ctx, r.broker, settings)

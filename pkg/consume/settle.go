@@ -162,7 +162,7 @@ func (s *scheduler) conclude(l *ledger, rejections []rejection) {
 			s.rejected.release(l, r.entry)
 			s.finish(l, r.entry)
 		} else {
-			s.rejected.hold(l, r.entry)
+			s.rejected.hold(l, r.entry, r.err)
 			s.retryLater(l, r.entry)
 		}
 	}
