@@ -246,3 +246,15 @@ func TestADrainDoesNotTakeTheGroupForNewOnABrokerThatWasMissing(t *testing.T) {
 	}}).Sink
 	startDrain(t, consumer).expectNotDrained(t, "wait out their delay are unknown")
 }
+
+func TestADrainCountsOnceARetryThatBecomesDueWhileItCounts(t *testing.T) {
+	t.Parallel()
+	simulated, c := simtest.Start(t, sim.Options{RetryDelay: time.Hour})
+	broker, topic := simulated.Brokers[0], c.Topic(t, 1)
+	c.Send(t, topic, named("b", "b")...)
+	broker.SetHook(sim.On(wire.DelayOffsets, func(_ *wire.Frame, serve func() *wire.Frame) *wire.Frame {
+		defer broker.DeliverDelayed(3)
+		return serve()
+	}))
+	startDrain(t, consumerOf(c, topic, &inbox{decide: rejectUntilAttempt("b", 2)})).expectRejected(t, consume.RejectedError{Retrying: 2})
+}

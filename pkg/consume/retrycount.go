@@ -10,6 +10,9 @@ import (
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
+// maxRetryLooks bounds the looks at a broker on which retries keep becoming due.
+const maxRetryLooks = 5
+
 // newRetryTopic is a retry topic as a broker makes it by default.
 var newRetryTopic = cluster.TopicConfig{ReadQueues: 1, WriteQueues: 1, Perm: 6}
 
@@ -23,10 +26,23 @@ type retryCount struct {
 }
 
 // count includes the retries that are not due. With an error it is a lower bound.
+// A retry that becomes due during a look is in both of its figures, so it looks again until none has.
 func (r *retryCount) count(ctx context.Context) (int64, error) {
+	dueBefore := int64(0)
+	for looks := 1; ; looks++ {
+		waiting, due, err := r.look(ctx)
+		if err != nil || waiting == 0 || due == dueBefore || looks == maxRetryLooks {
+			return waiting + due, err
+		}
+		dueBefore = due
+	}
+}
+
+// look misses no retry.
+func (r *retryCount) look(ctx context.Context) (waiting, due int64, _ error) {
 	part, found := partOn(routeOf(r.lastRoutes, r.retryTopic()), r.broker)
 	if !found && r.sentBack == 0 {
-		return 0, nil // A broker makes the retry topic before it takes the first message back.
+		return 0, 0, nil // A broker makes the retry topic before it takes the first message back.
 	}
 	if !found {
 		part = cluster.RoutePart{Broker: r.broker, TopicConfig: newRetryTopic}
@@ -41,23 +57,23 @@ func (r *retryCount) count(ctx context.Context) (int64, error) {
 	})
 	asking.Wait()
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 
 	// The first delayed message that a broker gets does not show at once that it has any.
 	if r.sentBack > 0 {
 		err = r.member.AwaitDispatch(ctx, r.broker)
 		if err != nil && !withheld(err) {
-			return 0, err
+			return 0, 0, err
 		}
 	}
 	byGroup, waitingErr := r.schedule.WaitingRetries(ctx, r.broker, settings)
-	waiting := byGroup[r.Group]
+	waiting = byGroup[r.Group]
 	ends, err := cluster.Each(queues, func(queue cluster.Queue) (int64, error) { return r.member.MaxOffset(ctx, r.broker, queue) })
 	if err != nil {
-		return waiting, err
+		return waiting, 0, err
 	}
-	var due, arrived int64
+	var arrived int64
 	for i, queue := range queues {
 		due += unreadUpTo(ends[i], offsets[i])
 		arrived += ends[i]
@@ -71,9 +87,9 @@ func (r *retryCount) count(ctx context.Context) (int64, error) {
 		waitingErr = r.checkOnlyOwn(ctx, settings, waitingErr)
 	}
 	if waitingErr != nil {
-		return waiting + due, fmt.Errorf("the retries that wait out their delay are unknown: %w", waitingErr)
+		return waiting, due, fmt.Errorf("the retries that wait out their delay are unknown: %w", waitingErr)
 	}
-	return waiting + due, nil
+	return waiting, due, nil
 }
 
 // wasNew reports whether the broker was there at the start, and had no retry topic for the group.
