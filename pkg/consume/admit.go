@@ -104,6 +104,9 @@ func (c *instance) findRoutes(ctx context.Context) ([]cluster.Route, error) {
 // checkMembers refuses a group whose live members are not copies of this consumer, or subscribe
 // differently.
 func (c *instance) checkMembers(ctx context.Context, routes []cluster.Route) error {
+	if err := needMaster(routes...); err != nil {
+		return err
+	}
 	online, err := c.lookAtGroup(ctx, mastersOf(routes))
 	if err != nil {
 		return err
@@ -137,9 +140,6 @@ func (c *instance) checkMembers(ctx context.Context, routes []cluster.Route) err
 
 // lookAtGroup asks the members. One broker's word is enough, as members join all of them.
 func (c *instance) lookAtGroup(ctx context.Context, brokers []cluster.Broker) (group.Online, error) {
-	if len(brokers) == 0 {
-		return group.Online{}, fmt.Errorf("no broker of its topics can be read: %w", cluster.ErrNoMaster)
-	}
 	online, err := group.Look(ctx, c.member.Reader, brokers, c.Group)
 	if errors.Is(err, cluster.ErrDenied) || errors.Is(err, cluster.ErrUnsupported) {
 		// An account that may only consume, or a proxy, still gives the ids.
@@ -177,6 +177,21 @@ func (c *instance) differenceFrom(member group.Member, online group.Online) stri
 		return fmt.Sprintf("uses the %s allocator, and this consumer %s", info.Properties[cluster.PropertyAllocator], c.Allocator)
 	}
 	return ""
+}
+
+// needMaster fails, and names the brokers, unless the routes have one with a master.
+func needMaster(routes ...cluster.Route) error {
+	if len(mastersOf(routes)) > 0 {
+		return nil
+	}
+	var down []string
+	for _, route := range routes {
+		for _, part := range route.Parts {
+			down = append(down, part.Broker.Name)
+		}
+	}
+	slices.Sort(down)
+	return fmt.Errorf("cannot read broker %s: %w", strings.Join(slices.Compact(down), " or "), cluster.ErrNoMaster)
 }
 
 // mastersOf lists each broker of the routes that has a master, once.

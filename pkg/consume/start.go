@@ -3,7 +3,6 @@ package consume
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -35,8 +34,8 @@ type seeding struct {
 
 // try returns nil once the topic may be read. A queue that then has no offset is read from its beginning.
 func (s *seeding) try(ctx context.Context) error {
-	if len(mastersOf([]cluster.Route{s.route})) == 0 {
-		return fmt.Errorf("no broker of topic %s can be read: %w", s.route.Topic, cluster.ErrNoMaster)
+	if err := needMaster(s.route); err != nil {
+		return err
 	}
 	from, ranBefore := s.start()
 	stored, err := s.storedOffsets(ctx, s.route)
