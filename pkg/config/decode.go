@@ -152,6 +152,7 @@ func (d *decoder) mapping(node *yaml.Node, target reflect.Value, path []string, 
 	if node.Kind != yaml.MappingNode {
 		return d.errorf(node, path, "expected key: value pairs")
 	}
+	d.lastSecret = nil // A key has come between it and this mapping's keys.
 	var merged []*yaml.Node
 	for pair := range slices.Chunk(node.Content, 2) {
 		key, value := pair[0], pair[1]

@@ -310,7 +310,8 @@ func parseURL(text Secret, example string, schemes ...string) (*url.URL, error) 
 	// An unset variable in the credentials must not hide the server from lint.
 	parsed, err := url.Parse(unsetCredentials.ReplaceAllString(strings.TrimSpace(string(text)), "://"))
 	if err != nil || !slices.Contains(schemes, parsed.Scheme) || parsed.Hostname() == "" || cutInPassword(parsed) {
-		return nil, fmt.Errorf("expected a URL such as %s, with any of / ? # @ & %% and space in a password percent-encoded", example)
+		const encoded = "with any of / ? # @ & % and space in a password percent-encoded, and an @ in the path as %40"
+		return nil, fmt.Errorf("expected a URL such as %s, %s", example, encoded)
 	}
 	return parsed, nil
 }

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mqdual/mqdual/internal/suggest"
+	"github.com/mqdual/mqdual/pkg/message"
 )
 
 // A mistake in the file can make a secret, or a part of it, into a key or into another key's value.
@@ -25,6 +26,8 @@ var (
 		`(url|redis)\s*[:=：]\s*\w+://|://[^/\s]*:.*@|PRIVATE KEY-`)
 	// strayPair is a "name: value" that holds a secret, among names that the user chooses.
 	strayPair = regexp.MustCompile(`^((secret|access)-key|security-token): |^(url|redis): \w+://|^(?i:authorization: (bearer|basic) )`)
+	// strayInTag is what a tag would hold only by such a mistake.
+	strayInTag = regexp.MustCompile(`\s|://|(secret|access)-key|security-token`)
 	// secretVariable is a reference to a variable that is named as secrets are.
 	secretVariable = regexp.MustCompile(`(?i)\$\{[\w.]*(secret|passw|pwd|token|key|_[as]k\b)`)
 	// usualVariable tells a variable's name from what follows a ${ in a password.
@@ -73,7 +76,8 @@ func hideOddNames(unset []unsetVariable, secret string) {
 // checkPublic refuses a value that messages may quote, if it holds a secret. written is the value
 // before its variables were expanded, and invalid is what else is wrong with it.
 func checkPublic(written, text string, path []string, invalid error) error {
-	freeText := slices.Contains(path, "reason") || strings.HasPrefix(strings.ToLower(strings.TrimSpace(text)), "sql:")
+	freeText := slices.Contains(path, "reason") || slices.Contains(path, "topics") && isFilter(text) ||
+		strings.HasPrefix(strings.ToLower(strings.TrimSpace(text)), "sql:")
 	switch {
 	case invalid != nil && !strings.Contains(invalid.Error(), strconv.Quote(text)):
 		return invalid
@@ -83,6 +87,11 @@ func checkPublic(written, text string, path []string, invalid error) error {
 		return errors.New(strings.ReplaceAll(invalid.Error(), strconv.Quote(text), "the variable's value"))
 	}
 	return invalid
+}
+
+// isFilter reports whether a text is tags such as "password:reset || authorization:granted", and no folded line.
+func isFilter(text string) bool {
+	return !slices.ContainsFunc(message.ParseTags(text).Tags, strayInTag.MatchString)
 }
 
 // followsSecret reports whether a key comes after a secret on its line. Within {...}, it may then
@@ -138,13 +147,13 @@ func cutInPassword(u *url.URL) bool {
 		// Paths and queries may hold an @, but user:12/34@host parses as the server "user:12".
 		mayBeUser := strings.Contains(u.Host, ":") && !strings.ContainsAny(u.Hostname(), ".:") && u.Hostname() != "localhost"
 		firstOption, _, _ := strings.Cut(u.RawQuery, "=")
-		return u.User != nil && strings.Contains(u.EscapedPath()+u.RawQuery, "@") ||
-			mayBeUser && strings.Contains(u.EscapedPath()+firstOption, "@")
+		return (u.User != nil || mayBeUser) && strings.Contains(u.EscapedPath()+firstOption, "@")
 	}
 	cutOption := func(option string) bool {
 		name, value, complete := strings.Cut(option, "=")
 		_, afterAt, _ := strings.Cut(value, "@")
-		return option != "" && !complete || strings.Contains(name, "@") || strings.Contains(afterAt, "/")
+		mayHoldBoth := name == "password" || strings.HasPrefix(value, "/") // The latter is a file's path.
+		return option != "" && !complete || strings.Contains(name, "@") || strings.Contains(afterAt, "/") && !mayHoldBoth
 	}
 	return strings.Contains(u.Path, "@") || u.Path == "" && strings.Contains(u.RawQuery, "@") ||
 		slices.ContainsFunc(strings.Split(u.RawQuery, "&"), cutOption)

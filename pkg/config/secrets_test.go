@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/mqdual/mqdual/pkg/config"
 )
 
 func TestMistakesBesideSecretsStillNameTheirLineAndFix(t *testing.T) {
@@ -37,6 +39,8 @@ func TestValuesThatOnlyLookLikeMistakesAreTaken(t *testing.T) {
 		`sink: {sql: {url: "postgres://db.example/shop?user=me@shop&password=a@b", table: t}}`,
 		`sink: {exec: {command: [worker, "--password=a", "postgres://u:p@db.example/shop"]}}`,
 		`key: property:password`,
+		`sink: {http: {url: "https://u:p@a.example/events?from=me@a.example"}}`,
+		`sink: {sql: {url: "postgres://db.example/shop?sslrootcert=/home/me@corp/ca.pem&password=a@b/c", table: t}}`,
 	} {
 		cfg, err := withDelivery(line)
 		if err == nil {
@@ -44,6 +48,20 @@ func TestValuesThatOnlyLookLikeMistakesAreTaken(t *testing.T) {
 		}
 		if err != nil {
 			t.Errorf("%s gave %v", line, err)
+		}
+	}
+}
+
+func TestTopicsThatOnlyLookLikeMistakesAreTaken(t *testing.T) {
+	for _, topics := range []string{`{T: "password:reset || authorization:granted"}`, `{T: }`} {
+		text := "clusters: {a: {name-server: 'ns.example:9876'}}\n" +
+			"consumers: {c: {cluster: a, group: G, sink: {http: {url: 'https://a.example'}}, topics: " + topics + "}}\n"
+		cfg, err := config.Parse("mqdual.yaml", []byte(text), func(string) (string, bool) { return "", false })
+		if err == nil {
+			_, err = cfg.Consumer("c")
+		}
+		if err != nil {
+			t.Errorf("%s gave %v", topics, err)
 		}
 	}
 }
