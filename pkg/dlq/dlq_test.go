@@ -402,3 +402,20 @@ func TestANamespacedGroupGetsItsOwnLetters(t *testing.T) {
 		}
 	})
 }
+
+func TestLettersOfATopicThatWasMadeAnewAreNotTakenForRedriven(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
+		o := newOperator(t, c)
+		o.kill(o.topic, tagged("A", "A")...)
+		o.redrive().want(0)
+		c.DeleteTopic(t, "%DLQ%"+o.group)
+		o.kill(o.topic, tagged("B", "B", "B")...)
+		o.run("list").want(0, "3 dead letters")
+		o.redrive("--limit", "1").want(0)
+		o.wantOffset(1)
+		o.redrive().want(0)
+		o.wantRetries("a0 a1 b0 b1 b2")
+		o.run("list").want(0, "0 dead letters")
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/message"
 )
@@ -19,8 +20,37 @@ func (b *Box) recall(ctx context.Context, s *shelf, sure bool) error {
 		committed = 0 // It is left from a topic that was deleted and made anew.
 	}
 	s.committed = max(committed, s.From)
+	leftOver, err := b.offsetIsLeftOver(ctx, s)
+	if err != nil {
+		return err
+	}
+	if leftOver {
+		s.committed = s.From
+	}
 	s.mayHaveCopies = s.committed < s.Until && (begun || sure)
 	return b.recallFrom(ctx, s, s.retryQueue(b.group))
+}
+
+// offsetIsLeftOver reports whether the group's offset belongs to a dead-letter topic that has been
+// deleted since, as 4.x keeps such offsets. The last letter that it has passed then has no copy.
+func (b *Box) offsetIsLeftOver(ctx context.Context, s *shelf) (bool, error) {
+	if s.committed == s.From {
+		return false, nil
+	}
+	if version, err := b.reader.Version(ctx, s.Broker); err == nil && version >= wire.Version5 {
+		return false, nil
+	}
+	last := &shelf{Span: s.Span, committed: s.committed - 1, mayHaveCopies: true, redriven: map[name]bool{}, recalled: map[string]bool{}}
+	last.From, last.Until = last.committed, s.committed
+	if err := b.recallFrom(ctx, last, last.retryQueue(b.group)); err != nil {
+		return false, err
+	}
+	waits := false
+	_, err := b.walk(ctx, last, func(l letter) error {
+		waits = !l.redriven
+		return nil
+	})
+	return waits, err
 }
 
 // recallPopped does the same for the retry topic of POP that belongs to a letter's topic.
