@@ -48,7 +48,7 @@ func (p Place) Same(other Place) bool { return p.isOn(other.own) }
 
 // HasHeld reports whether a message is a bridged copy of one that was in this place.
 func (p Place) HasHeld(m *message.Message) bool {
-	return p.isOn(m.Properties.Get(message.PropertyTrail))
+	return p.isOn(m.BridgeMark(message.PropertyTrail))
 }
 
 func (p Place) isOn(trail string) bool {
@@ -75,7 +75,7 @@ const positionPrefix = "@2/"
 // TrailFrom is the trail of a message that leaves this place, and the number of places on it.
 func (p Place) TrailFrom(m *message.Message) (trail string, places int) {
 	text, places := make([]byte, 0, 256), 1
-	if earlier := m.Properties.Get(message.PropertyTrail); earlier != "" {
+	if earlier := m.BridgeMark(message.PropertyTrail); earlier != "" {
 		text = append(append(text, earlier...), ' ')
 		places += strings.Count(earlier, " ") + 1
 	}
@@ -93,12 +93,22 @@ func (p Place) TrailFrom(m *message.Message) (trail string, places int) {
 // PositionOf is where this place last had the message that m is a copy of, if the trail says.
 func (p Place) PositionOf(m *message.Message) (_ Position, known bool) {
 	last := ""
-	for entry := range strings.SplitSeq(m.Properties.Get(message.PropertyTrail), " ") {
+	for entry := range strings.SplitSeq(m.BridgeMark(message.PropertyTrail), " ") {
 		if p.isOn(entry) {
 			last = entry
 		}
 	}
-	_, text, _ := strings.Cut(last, positionPrefix)
+	return parsePosition(last)
+}
+
+// FirstPosition is where a trail says that the original was stored, before any bridge.
+func FirstPosition(trail string) (_ Position, known bool) {
+	first, _, _ := strings.Cut(trail, " ")
+	return parsePosition(first)
+}
+
+func parsePosition(entry string) (_ Position, known bool) {
+	_, text, _ := strings.Cut(entry, positionPrefix)
 	fields := strings.Split(text, "/")
 	if len(fields) != 4 {
 		return Position{}, false
@@ -112,6 +122,6 @@ func (p Place) PositionOf(m *message.Message) (_ Position, known bool) {
 
 // WasFirstToHold reports whether a bridged copy's original was stored in this place.
 func (p Place) WasFirstToHold(m *message.Message) bool {
-	first, _, _ := strings.Cut(m.Properties.Get(message.PropertyTrail), " ")
+	first, _, _ := strings.Cut(m.BridgeMark(message.PropertyTrail), " ")
 	return p.isOn(first)
 }

@@ -57,7 +57,7 @@ func (s *shore) findFeeders(ctx context.Context, other *shore, configured []stri
 		names[name] = true
 	}
 	_, err = s.readUntil(ctx, stretches, func(m *message.Message) bool {
-		bridge := m.Properties.Get(message.PropertyBridge)
+		bridge := m.BridgeMark(message.PropertyBridge)
 		s.copies = s.copies || bridge != ""
 		if other.place.HasHeld(m) {
 			names[bridge] = true

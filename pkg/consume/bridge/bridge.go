@@ -172,7 +172,8 @@ func (s *Sink) pack(ctx context.Context, batch []*message.Message, outcomes cons
 		outgoing := cluster.CopyOf(m,
 			cluster.Property{Name: message.PropertyFirstStored, Value: strconv.FormatInt(firstStored(m), 10)},
 			cluster.Property{Name: message.PropertyBridge, Value: s.group},
-			cluster.Property{Name: message.PropertyTrail, Value: trail})
+			cluster.Property{Name: message.PropertyTrail, Value: trail},
+			cluster.Property{Name: message.PropertyCheck, Value: m.BridgeCheck()})
 		outgoing.BornMillis = now // A request has room for one such time only.
 
 		chosen := choose(m)

@@ -3,6 +3,7 @@ package bridge_test
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -144,4 +145,27 @@ func TestExpiredMessagesStayAwayAndUnreadableOnesWait(t *testing.T) {
 	if size := original.size(t); size != 20 {
 		t.Errorf("the topic ends at %d", size)
 	}
+}
+
+func TestAMessageWithTheMarksOfAnotherIsNoCopy(t *testing.T) {
+	t.Parallel()
+	a, b := testbed.Pair(t)
+	original, backup := newEnd(t, a, 1), newEnd(t, b, 1)
+	a.Send(t, original.topic, testbed.Message{Body: "CREATED"})
+	newJob(t, original, backup, "").drain(t, 0)
+	copied := backup.await(t, 1)[0]
+	// A service answers the copy, and passes its properties on: once with a new id, and once with the same.
+	passedOn := maps.Collect(copied.Properties.All())
+	delete(passedOn, message.PropertyUniqueKey)
+	b.Send(t, backup.topic,
+		testbed.Message{Body: "CREATED", Properties: passedOn}, testbed.Message{Body: "PAID", ID: copied.ID(), Properties: passedOn})
+
+	newJob(t, backup, original, "").drain(t, 0, "accepted=2 ", "held_back=1")
+	answers := backup.await(t, 3)[1:]
+	for i, m := range original.await(t, 3)[1:] {
+		if own := answers[i].StoredAt(); !m.FirstStoredAt().Equal(own) || !answers[i].FirstStoredAt().Equal(own) {
+			t.Errorf("the answer of %s counts from %s, and its copy from %s", own, answers[i].FirstStoredAt(), m.FirstStoredAt())
+		}
+	}
+	newJob(t, original, backup, "").drain(t, 0, "accepted=1 ", "held_back=2")
 }
