@@ -27,9 +27,9 @@ type format1Row struct {
 	body, bodyBase64                sql.NullString
 }
 
-// continueFormat1 gives the messages that have a row in format 1 that row's key, and makes the
+// continueFormat1 leaves out the messages that have a row of their own in format 1, and makes the
 // times of such rows comparable with those of the copies that are about to update them.
-func (s *Sink) continueFormat1(ctx context.Context, rows []row) error {
+func (s *Sink) continueFormat1(ctx context.Context, rows []row) ([]row, error) {
 	byOldKey, copies := map[string][]*row{}, map[string][]*row{}
 	for i := range rows {
 		r := &rows[i]
@@ -39,13 +39,14 @@ func (s *Sink) continueFormat1(ctx context.Context, rows []row) error {
 			copies[r.key] = append(copies[r.key], r)
 		}
 	}
-	if err := s.adoptKeys(ctx, byOldKey); err != nil {
-		return err
+	if err := s.markStored(ctx, byOldKey); err != nil {
+		return nil, err
 	}
-	return s.correctTimes(ctx, copies)
+	err := s.correctTimes(ctx, copies)
+	return withoutNeedless(rows), err
 }
 
-func (s *Sink) adoptKeys(ctx context.Context, byOldKey map[string][]*row) error {
+func (s *Sink) markStored(ctx context.Context, byOldKey map[string][]*row) error {
 	keys := slices.Collect(maps.Keys(byOldKey))
 	if len(keys) == 0 {
 		return nil
@@ -61,9 +62,7 @@ func (s *Sink) adoptKeys(ctx context.Context, byOldKey map[string][]*row) error 
 	}
 	return s.readFormat1(ctx, keys, func(old format1Row) {
 		for _, r := range byOldKey[old.key] {
-			if old.holds(r) {
-				r.key = old.key
-			}
+			r.needless = old.holds(r)
 		}
 	})
 }
@@ -137,13 +136,9 @@ func (s *Sink) readFormat1(ctx context.Context, keys []string, visit func(format
 	if len(keys) == 0 {
 		return nil
 	}
-	values := make([]any, len(keys))
-	for i, key := range keys {
-		values[i] = key
-	}
 	query := fmt.Sprintf("SELECT unique_key, id, cluster, topic, broker, queue, queue_offset, stored_at, properties, body, body_base64 "+
 		"FROM %s WHERE format_version = 1 AND unique_key IN (?%s)", s.syntax.table, strings.Repeat(", ?", len(keys)-1))
-	found, err := s.db.QueryContext(ctx, s.syntax.bind(query), values...)
+	found, err := s.db.QueryContext(ctx, s.syntax.bind(query), arguments(keys)...)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/message"
 )
@@ -24,7 +25,9 @@ func retryOf(m *message.Message, offset int64) *message.Message {
 func bridgedCopyOf(m *message.Message, offset int64) *message.Message {
 	bridged := *m
 	bridged.Offset, bridged.StoredMillis = offset, m.StoredMillis+3_600_000
-	bridged.Properties = m.Properties.With(message.PropertyFirstStored, strconv.FormatInt(m.StoredMillis, 10))
+	trail, _ := cluster.Place{}.TrailFrom(m)
+	bridged.Properties = m.Properties.With(message.PropertyFirstStored, strconv.FormatInt(m.StoredMillis, 10)).
+		With(message.PropertyTrail, trail).With(message.PropertyCheck, m.BridgeCheck())
 	return &bridged
 }
 
@@ -56,6 +59,11 @@ func format1AbsorbsOnlyItsOwn(d database) {
 	passedOn.Properties = passedOn.Properties.With(message.PropertyOriginID, stored.OffsetID())
 	d.deliver(s, retryOf(newStore, 2), otherQueue, passedOn, stored, newStore)
 	d.want(s, "body", body, body, body, body)
+
+	updating := d.open("upgraded", "", config.ConflictUpdate)
+	d.deliver(updating, stored)
+	d.deliver(updating, stored)
+	d.want(s, "body", body, body, body, body)
 }
 
 func format1TakesNewerCopies(d database) {
@@ -80,6 +88,12 @@ func copyNeverUndoesANewerMessage(d database) {
 	created, paidAtOnce, paid := at(1, "k", "CREATED"), at(2, "k", "PAID"), later(at(2, "k", "PAID"), 5)
 	elsewhere := later(at(0, "k", "PAID"), 5)
 	elsewhere.Queue = 3
+	moved := bridgedCopyOf(paidAtOnce, 0)
+	moved.Cluster, moved.Queue = "new", 3
+	bridgedOnward := bridgedCopyOf(created, 9)
+	bridgedOnward.Cluster = "new"
+	answer := later(at(10, "k", "PAID"), 5)
+	answer.Properties = bridgedCopyOf(later(at(0, "k", "DRAFT"), -5), 0).Properties
 	lost := retryOf(created, 9)
 	unknown := &message.Message{
 		Cluster: lost.Cluster, Topic: lost.Topic, Broker: lost.Broker, Offset: 9, Requeued: true, Body: lost.Body,
@@ -93,6 +107,9 @@ func copyNeverUndoesANewerMessage(d database) {
 		"both retried, the newer sooner": {retryOf(created, 9), retryOf(paidAtOnce, 8)},
 		"a bridged copy further on":      {bridgedCopyOf(created, 9), paid},
 		"both bridged, the newer sooner": {bridgedCopyOf(created, 9), bridgedCopyOf(paid, 8)},
+		"one batch, bridged out of turn": {bridgedCopyOf(created, 9), bridgedCopyOf(paidAtOnce, 8)},
+		"one batch, the older bridged":   {bridgedOnward, paidAtOnce},
+		"passed-on marks":                {created, answer},
 		"only the newer retried":         {created, retryOf(paidAtOnce, 0)},
 	} {
 		older, newer := pair[0], pair[1]
@@ -108,6 +125,10 @@ func copyNeverUndoesANewerMessage(d database) {
 			d.execute(s, "DELETE FROM orders")
 		}
 	}
+	// A consumer changes clusters within a batch.
+	d.deliver(s, created)
+	d.deliver(s, moved)
+	d.want(s, "body", "PAID")
 }
 
 func noTableSwallowsARow(d database) {

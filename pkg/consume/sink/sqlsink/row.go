@@ -69,6 +69,12 @@ type row struct {
 	original   message.Original
 	// storedMillis is when the message was first stored, before any retry or bridge.
 	storedMillis int64
+	// needless is set once the table is known to have this message, or a newer one.
+	needless bool
+}
+
+func withoutNeedless(rows []row) []row {
+	return slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.needless })
 }
 
 // copyMarks are the properties of a message that has been retried, redriven or bridged.
@@ -148,7 +154,9 @@ func indexable(key string) string {
 // onePerKey keeps the row that counts for each key, as PostgreSQL refuses to update one twice in a
 // statement. They are sorted, so that concurrent statements take their locks in the same order.
 func (s *Sink) onePerKey(rows []row) []row {
-	rows = slices.Clone(rows)
+	if len(rows) == 0 {
+		return nil
+	}
 	slices.SortStableFunc(rows, func(a, b row) int { return strings.Compare(a.key, b.key) })
 	kept := rows[:1]
 	for _, r := range rows[1:] {
@@ -162,8 +170,11 @@ func (s *Sink) onePerKey(rows []row) []row {
 	return kept
 }
 
-// notOlderThan is the condition notOlder, for two rows of one batch.
+// notOlderThan is settleTies and the condition notOlder, for two rows of one batch.
 func (r row) notOlderThan(old row) bool {
+	if order, tied := compareTied(r.place(), old.place()); tied {
+		return order >= 0
+	}
 	sameQueue := r.message.Cluster == old.message.Cluster && r.message.Topic == old.message.Topic &&
 		r.message.Broker == old.message.Broker && r.original.Queue == old.original.Queue
 	switch {

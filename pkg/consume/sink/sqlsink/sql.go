@@ -145,10 +145,15 @@ func (s *Sink) insert(ctx context.Context, rows []row) error {
 		}
 		s.checked.Store(true)
 	}
-	if err := s.continueFormat1(ctx, rows); err != nil {
+	rows, err := s.continueFormat1(ctx, rows)
+	if err != nil {
 		return err
 	}
-	return s.dialect.insert(ctx, s.db, s.onePerKey(rows))
+	rows, err = s.settleTies(ctx, s.onePerKey(rows))
+	if err != nil || len(rows) == 0 {
+		return err
+	}
+	return s.dialect.insert(ctx, s.db, rows)
 }
 
 // Close closes the connections. All that was accepted is committed, so it is no failure if one of

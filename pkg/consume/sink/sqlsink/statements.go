@@ -93,3 +93,11 @@ func upsert(settings config.SQLSink, source string) string {
 	}
 	return fmt.Sprintf("INSERT INTO %s AS stored (%s) %s ON CONFLICT (unique_key) DO %s", quoted(settings.Table, `"`), columnNames(), source, action)
 }
+
+func arguments(keys []string) []any {
+	values := make([]any, len(keys))
+	for i, key := range keys {
+		values[i] = key
+	}
+	return values
+}
