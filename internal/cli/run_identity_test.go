@@ -270,5 +270,18 @@ func TestOnABrokerWithCompactionAndPop(t *testing.T) {
 	}
 	t.Run("each message of a compaction topic has a row", func(t *testing.T) { compacted(t).eachHasOneRow(c, 12) })
 	t.Run("a rejected one comes again, and no other", func(t *testing.T) { compacted(t).keysLastThroughRetryAndRedrive(c, 12) })
+	t.Run("peek finds the offset ids of both producers and consumers", func(t *testing.T) {
+		r := compacted(t)
+		// The index gives the records of the commit log, whose ids the producer got.
+		for _, how := range [][]string{{"--key", "k"}, {"--from", "earliest"}} {
+			lines := slices.Collect(strings.Lines(r.command(append([]string{"peek", "-t", r.topic, "-o", "json"}, how...)...)))
+			for _, line := range lines[len(lines)-3:] {
+				found := r.command("peek", "-t", r.topic, "-o", "json", "--id", gjson.Get(line, "origin_id").Str)
+				if !slices.Contains(uniqueKeysIn(found), gjson.Get(line, "unique_key").Str) {
+					t.Errorf("the origin_id of %s gave %q", line, found)
+				}
+			}
+		}
+	})
 	t.Run("dead letters reach a group that pops", func(t *testing.T) { lettersReachAGroupThatPops(sinkRunOn(t, c), c) })
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -98,4 +99,46 @@ func TestUniqueKeysLastWhenMessagesMoveToTieredStorage(t *testing.T) {
 			testbed.Eventually(t, "a rewritten commit log offset", func() bool { return pullAt(t, c, queue, 0).CommitLogOffset == 0 })
 		}
 	})
+}
+
+// A broker that is asked for a record within a body takes four bytes of that body for its size.
+func TestRejectedMessagesReturnWhereTheirOffsetsPointIntoALargeLog(t *testing.T) {
+	c := testbed.Start(t, testbed.Options{Version: testbed.V5, Properties: map[string]string{
+		"enableCompaction": "true", "compactionMappedFileSize": "1048576", "compactionCqMappedFileSize": "46000", "maxOffsetMapSize": "1048576",
+		"mappedFileSizeCommitLog": "268435456",
+	}})
+	const count, megabytes = 8, 3
+	other := c.Topic(t, 1)
+	for range 0x08080808/(megabytes<<20) + 2 {
+		c.Send(t, other, testbed.Message{Body: strings.Repeat("\x08", megabytes<<20)})
+	}
+	topic, group := testbed.Unique("T"), c.Group(t)
+	c.SetTopic(t, topic, testbed.TopicOptions{ReadQueues: 1, WriteQueues: 1, Attributes: "+cleanup.policy=COMPACTION"})
+	c.CreateTopic(t, "%RETRY%"+group, 1)
+	for i := range count {
+		c.Send(t, topic, testbed.Message{Body: "state", Keys: []string{fmt.Sprint(i)}})
+	}
+
+	var accepted sync.Map
+	consumer := consume.Consumer{Cluster: c.Config, Sink: consume.Handler(func(_ context.Context, m *message.Message) error {
+		if m.Attempt == 1 && m.Offset > 0 { // The first one's offset is that of a whole record.
+			return errors.New("refused")
+		}
+		accepted.Store(m.Keys()[0], true)
+		return nil
+	})}
+	consumer.Group, consumer.Topics, consumer.From = group, map[string]string{topic: "*"}, config.Start{Earliest: true}
+	runner, err := consume.NewRunner(consume.Options{Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}, consumer)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ended := make(chan error)
+	go func() { ended <- runner.Run(t.Context()) }()
+	t.Cleanup(func() { <-ended })
+	for i := range count {
+		testbed.Eventually(t, "a retry", func() bool {
+			_, came := accepted.Load(fmt.Sprint(i))
+			return came
+		})
+	}
 }

@@ -73,9 +73,13 @@ type request struct {
 	action, subject string
 	// right is what an account needs for it, in ACL 2.0's words.
 	right string
+	// limiter, if set, bounds how much of the reply is kept.
+	limiter wire.Limiter
 }
 
-func (q request) frame() wire.Frame { return wire.Frame{Code: q.code, Fields: q.fields, Body: q.body} }
+func (q request) frame() wire.Frame {
+	return wire.Frame{Code: q.code, Fields: q.fields, Body: q.body, Limiter: q.limiter}
+}
 
 // ask sends a request to a broker's master. Any reply but OK is returned with an error.
 func (r *Reader) ask(ctx context.Context, broker Broker, q request) (*wire.Frame, error) {

@@ -178,9 +178,8 @@ func (l *lookup) page(ctx context.Context, end int64) (page indexPage, err error
 
 func (l *lookup) consider(m *message.Message, queue Queue, corrupt error) {
 	l.reader.Stream(StreamOptions{Queue: queue}).label(m)
-	within := slices.ContainsFunc(l.Spans, func(s Span) bool { return s.Queue == queue && s.From <= m.Offset && m.Offset < s.Until })
 	switch {
-	case !within || !l.Match(m):
+	case !within(l.Spans, queue, m.Offset) || !l.Match(m):
 	case corrupt != nil:
 		l.unreadable = append(l.unreadable, &CorruptError{Queue: queue, Offset: m.Offset, Err: corrupt})
 	default:

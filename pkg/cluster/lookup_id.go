@@ -35,11 +35,11 @@ func parseOffsetID(id string) (host netip.AddrPort, offset int64, ok bool) {
 	return netip.AddrPortFrom(address, uint16(port)), int64(position), port <= math.MaxUint16 && position <= math.MaxInt64
 }
 
-// FindOffsetID returns the message within spans that has an offset id, or nil.
+// FindOffsetID returns the messages within spans that have an offset id. It never dials the address in the id.
 //
-// It bisects the queues, whose commit log offsets rise. So the address in the id is never dialled,
-// and no broker is asked to view an offset at which no message begins, which 4.x answers with garbage.
-func (r *Reader) FindOffsetID(ctx context.Context, spans []Span, id string) (*message.Message, error) {
+// Compaction and tiered storage give consumers other ids than the producer got, and the same ones in
+// each queue. So it both bisects the queues, whose commit log offsets rise, and looks in the commit log.
+func (r *Reader) FindOffsetID(ctx context.Context, spans []Span, id string) ([]*message.Message, error) {
 	host, position, ok := parseOffsetID(id)
 	if !ok {
 		return nil, nil
@@ -54,7 +54,39 @@ func (r *Reader) FindOffsetID(ctx context.Context, spans []Span, id string) (*me
 		// The broker may go by a host name, or have moved since.
 		candidates = where(func(address string) bool { return strings.HasSuffix(address, ":"+strconv.Itoa(int(host.Port()))) })
 	}
-	places, err := Each(candidates, func(span Span) (Span, error) {
+	found, err := r.bisectFor(ctx, candidates, position)
+	failures := []error{err}
+	for _, spans := range ByBroker(candidates) {
+		record, err := r.recordWithin(ctx, spans, position)
+		if record != nil && !slices.ContainsFunc(found, func(m *message.Message) bool { return PositionIn(m) == PositionIn(record) }) {
+			found = append(found, record)
+		}
+		failures = append(failures, err)
+	}
+	return slices.DeleteFunc(found, func(m *message.Message) bool { return !strings.EqualFold(m.OffsetID(), id) }), errors.Join(failures...)
+}
+
+// recordWithin is the message at a commit log offset, if it lies within one broker's spans.
+func (r *Reader) recordWithin(ctx context.Context, spans []Span, position int64) (*message.Message, error) {
+	record, err := r.recordAt(ctx, spans[0].Broker, spans[0].Queue.Topic, position)
+	if record == nil || record.Body == nil {
+		return nil, err
+	}
+	queue := Queue{Topic: record.Topic, BrokerName: record.Broker, QueueId: record.Queue}
+	if !within(spans, queue, record.Offset) {
+		return nil, nil
+	}
+	r.Stream(StreamOptions{Queue: queue}).label(record)
+	return record, nil
+}
+
+func within(spans []Span, queue Queue, offset int64) bool {
+	return slices.ContainsFunc(spans, func(s Span) bool { return s.Queue == queue && s.From <= offset && offset < s.Until })
+}
+
+// bisectFor returns the messages that a pull shows at a commit log offset.
+func (r *Reader) bisectFor(ctx context.Context, spans []Span, position int64) ([]*message.Message, error) {
+	places, err := Each(spans, func(span Span) (Span, error) {
 		for span.From < span.Until {
 			middle := span.From + (span.Until-span.From)/2
 			at, err := r.positionOf(ctx, span, middle)
@@ -75,11 +107,7 @@ func (r *Reader) FindOffsetID(ctx context.Context, spans []Span, id string) (*me
 	if err != nil {
 		return nil, err
 	}
-	found, err := r.Sift(ctx, places, time.Time{}, time.Time{}, func(m *message.Message) bool { return strings.EqualFold(m.OffsetID(), id) })
-	if len(found) == 0 {
-		return nil, err
-	}
-	return found[0], nil
+	return r.Sift(ctx, places, time.Time{}, time.Time{}, func(m *message.Message) bool { return m.CommitLogOffset == position })
 }
 
 // positionOf is the commit log offset of a message, or -1 if it has just expired.

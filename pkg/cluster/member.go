@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/mqdual/mqdual/internal/wire"
@@ -32,6 +33,8 @@ type Member struct {
 	Writer
 	Membership
 	started time.Time
+	// rewritten holds the Queue, without its id, of each topic whose commit log offsets were seen to be false.
+	rewritten sync.Map
 }
 
 // NewMember opens no socket, and joins nothing, until it is told to.

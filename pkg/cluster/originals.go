@@ -89,6 +89,9 @@ func (r *Reader) originalInIndex(ctx context.Context, broker Broker, m *message.
 // It may be of any topic.
 func (r *Reader) recordAt(ctx context.Context, broker Broker, topic string, position int64) (*message.Message, error) {
 	reply, err := r.ask(ctx, broker, r.viewRequest(topic, position))
+	if errors.Is(err, wire.ErrMalformed) {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, unlessRefused(err)
 	}
@@ -99,9 +102,21 @@ func (r *Reader) recordAt(ctx context.Context, broker Broker, topic string, posi
 	return record, nil
 }
 
+// oneRecord drops a reply that is too large to be a message.
+type oneRecord struct{}
+
+func (oneRecord) Keep(size int) int {
+	if size > maxSentBody+2*maxPropertiesBytes {
+		return 0
+	}
+	return size
+}
+
+// viewRequest asks for the record at a commit log offset. Where none begins, the broker takes the four
+// bytes there for a size, and sends that much of its log. Beyond a frame's limit, that is wire.ErrMalformed.
 func (r *Reader) viewRequest(topic string, position int64) request {
 	return request{
-		code: wire.ViewMessage, action: "read a message of", subject: topic, right: "Get on the topic",
+		code: wire.ViewMessage, action: "read a message of", subject: topic, right: "Get on the topic", limiter: oneRecord{},
 		fields: wire.Fields{wire.Text("topic", r.names.wrap(topic)), wire.Number("offset", position)},
 	}
 }

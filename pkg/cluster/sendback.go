@@ -28,7 +28,7 @@ var errOffsetUnsure = errors.New("the broker does not show the message at its co
 func (m *Member) SendBack(ctx context.Context, broker Broker, rejected *message.Message, maxRetries int) error {
 	first := func() error { return m.sendCopy(ctx, broker, rejected, RetryCopyOf(rejected), maxRetries) }
 	second := func() error { return m.sendBackByOffset(ctx, broker, rejected, maxRetries) }
-	if brokerKeepsKey(rejected, maxRetries) {
+	if _, rewritten := m.rewritten.Load(storedTopic(m.Group, rejected)); !rewritten && brokerKeepsKey(rejected, maxRetries) {
 		first, second = second, first
 	}
 	firstErr := first()
@@ -92,20 +92,11 @@ func (m *Member) sendBackByOffset(ctx context.Context, broker Broker, rejected *
 	if err != nil {
 		return m.failure(broker.label(), q, nil, err)
 	}
-	storedIn := rejected.Topic
-	if rejected.Requeued {
-		storedIn = RetryPrefix + m.Group
-	}
-	reply, err := conn.Start(m.viewRequest(storedIn, rejected.CommitLogOffset).frame(), m.config.Timeout).Wait(ctx)
-	if err != nil {
+	if err := m.checkOffset(ctx, conn, broker, rejected); err != nil {
 		return m.failure(broker.label(), q, nil, err)
 	}
-	record, _ := m.readOne(broker, reply.Body)
-	if record == nil || record.Topic != storedIn || !sameRecord(record, rejected) {
-		return m.failure(broker.label(), q, nil, errOffsetUnsure)
-	}
 
-	reply, err = conn.Start(q.frame(), m.config.Timeout).Wait(ctx)
+	reply, err := conn.Start(q.frame(), m.config.Timeout).Wait(ctx)
 	if err == nil && reply.Code == wire.OK {
 		return nil
 	}
@@ -114,6 +105,35 @@ func (m *Member) sendBackByOffset(ctx context.Context, broker Broker, rejected *
 		failure.Right = "PUB on the topic, which old releases ask for this"
 	}
 	return failure
+}
+
+// checkOffset fails with errOffsetUnsure unless the broker shows a message at its commit log offset.
+func (m *Member) checkOffset(ctx context.Context, conn *wire.Conn, broker Broker, rejected *message.Message) error {
+	storedIn := storedTopic(m.Group, rejected)
+	reply, err := conn.Start(m.viewRequest(storedIn.Topic, rejected.CommitLogOffset).frame(), m.config.Timeout).Wait(ctx)
+	switch {
+	case errors.Is(err, wire.ErrMalformed):
+	case err != nil:
+		return err
+	case reply.Code != wire.OK:
+		return errOffsetUnsure
+	default:
+		if record, _ := m.readOne(broker, reply.Body); record != nil && record.Topic == storedIn.Topic && sameRecord(record, rejected) {
+			return nil
+		}
+	}
+	// Each further look could make the broker send much of its log.
+	storedIn.Topic = strings.Clone(storedIn.Topic)
+	m.rewritten.Store(storedIn, true)
+	return errOffsetUnsure
+}
+
+// storedTopic is the topic and broker from which a group got a message.
+func storedTopic(group string, m *message.Message) Queue {
+	if m.Requeued {
+		return Queue{Topic: RetryPrefix + group, BrokerName: m.Broker}
+	}
+	return Queue{Topic: m.Topic, BrokerName: m.Broker}
 }
 
 // sameRecord leaves out the body of a message that could not be decoded, which has none.

@@ -62,10 +62,9 @@ func (r *reading) askIndex(ctx context.Context, search cluster.Search, spans []c
 // findUnindexed tries the two kinds of id that no index has.
 func (r *reading) findUnindexed(ctx context.Context, spans, batchesHidden []cluster.Span) []*message.Message {
 	id := cmp.Or(r.upperID, r.ID)
-	m, err := r.reader.FindOffsetID(ctx, spans, id)
+	found, err := r.reader.FindOffsetID(ctx, spans, id)
 	r.problems(err)
-	found := []*message.Message{m}
-	if m == nil {
+	if len(found) == 0 {
 		// Producers run in the user's zone, in UTC or, as most RocketMQ users do, in China's.
 		found, err = r.reader.FindBatchedID(ctx, batchesHidden, id, r.Zone, time.UTC, time.FixedZone("", 8*60*60))
 		r.problems(err)
