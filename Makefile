@@ -20,7 +20,7 @@ test:
 
 compat:
 	go test -tags compat ./internal/compat -count=1 -parallel 12 -timeout 20m
-	go test -tags compat ./pkg/cluster ./pkg/consume -run 'OldCluster|ControllersFailover' -count=1 -parallel 8
+	go test -tags compat ./pkg/cluster ./pkg/consume -run 'OldCluster|ControllersFailover|BehindSmallOnes' -count=1 -parallel 8
 	go test -tags compat ./internal/situations -run 'Of5|ActsAsMaster|Failover' -count=1 -timeout 20m
 	go test -tags compat ./pkg/offsets -run '^TestFailover' -count=1 -timeout 20m
 

@@ -140,7 +140,9 @@ func (s *Stream) read(ctx context.Context, broker Broker) (Batch, error) {
 		}
 		busy++
 	}
-	if err := s.Buffer.take(ctx, &s.usage, claim{decode: cmp.Or(s.lastBatchBytes, largestMessage)}); err != nil {
+	// Large compressed bodies can follow small ones in every queue, so only a few streams may decode at once.
+	expected := max(cmp.Or(s.lastBatchBytes, largestMessage), maxBatchBytes)
+	if err := s.Buffer.take(ctx, &s.usage, claim{decode: expected}); err != nil {
 		return Batch{}, err
 	}
 	return s.decode()
