@@ -101,11 +101,11 @@ func TestUniqueKeysLastWhenMessagesMoveToTieredStorage(t *testing.T) {
 	})
 }
 
-// A broker that is asked for a record within a body takes four bytes of that body for its size.
+// A broker that is asked for a record within a body takes four bytes of that body for its size. 5.5 no longer does.
 func TestRejectedMessagesReturnWhereTheirOffsetsPointIntoALargeLog(t *testing.T) {
-	c := testbed.Start(t, testbed.Options{Version: testbed.V5, Properties: map[string]string{
-		"enableCompaction": "true", "compactionMappedFileSize": "1048576", "compactionCqMappedFileSize": "46000", "maxOffsetMapSize": "1048576",
-		"mappedFileSizeCommitLog": "268435456",
+	c := testbed.Start(t, testbed.Options{Version: "5.3.3", Properties: map[string]string{
+		"enableCompaction": "true", "compactionMappedFileSize": "1048576", "compactionCqMappedFileSize": "46000",
+		"maxOffsetMapSize": "1048576", "mappedFileSizeCommitLog": "268435456",
 	}})
 	const count, megabytes = 8, 3
 	other := c.Topic(t, 1)
@@ -121,8 +121,11 @@ func TestRejectedMessagesReturnWhereTheirOffsetsPointIntoALargeLog(t *testing.T)
 
 	var accepted sync.Map
 	consumer := consume.Consumer{Cluster: c.Config, Sink: consume.Handler(func(_ context.Context, m *message.Message) error {
-		if m.Attempt == 1 && m.Offset > 0 { // The first one's offset is that of a whole record.
+		if m.Attempt == 1 && m.Offset == count/2 {
 			return errors.New("refused")
+		}
+		if m.Attempt > 1 && !m.Requeued {
+			t.Error("the broker did not take the message back")
 		}
 		accepted.Store(m.Keys()[0], true)
 		return nil
