@@ -3,6 +3,7 @@
 package situations
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -35,19 +36,22 @@ func (s *site) awaitCopied(t *testing.T) {
 
 func TestASlaveActsAsMaster(t *testing.T) {
 	t.Parallel()
-	c := testbed.Start(t, testbed.Options{Version: testbed.V5, Slave: true, ActingMaster: true})
+	c := testbed.Start(t, testbed.Options{Version: testbed.V5, Slave: true, ActingMaster: true, Properties: map[string]string{"slaveReadEnable": "true"}})
 	master, slave := c.Brokers[0], c.Brokers[1]
 	s := newSite(t, c, c.NameServer(), upperQueues)
 	s.awaitCopied(t)
 
-	// The slave misses the last messages.
-	stop(t, c, slave)
+	// The slave misses the last messages, which wait behind more than its socket holds.
+	filler := c.Topic(t, 1)
+	slave.Freeze(t)
+	c.Send(t, filler, slices.Repeat([]testbed.Message{{Body: strings.Repeat("x", 1<<20)}}, 32)...)
 	s.unread = append(s.unread, s.send(t, testbed.Queue(s.topic, 0), perQueue)...)
-	stop(t, c, master)
-	slave.Restart(t)
-	testbed.Eventually(t, "the route to list the slave as master", func() bool {
+	master.Kill()
+	slave.Thaw(t)
+	testbed.Eventually(t, "the slave to be listed as master, and to serve as one", func() bool {
 		route := c.Call(t, c.NameServer(), wire.Frame{Code: wire.Route, Fields: wire.Fields{wire.Text("topic", s.topic)}})
-		return strings.Contains(string(route.Body), `"0":"`+slave.Address)
+		pulled := c.Call(t, slave.Address, testbed.PullRequest("TOOLS_CONSUMER", testbed.Queue(s.topic, 0), 0, "*"))
+		return strings.Contains(string(route.Body), `"0":"`+slave.Address) && pulled.Code == wire.OK
 	})
 	s.everyCommand(t, hiddenFromAll(testbed.BrokerA))
 }
