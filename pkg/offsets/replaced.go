@@ -3,6 +3,8 @@ package offsets
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/mqdual/mqdual/internal/words"
@@ -18,29 +20,29 @@ func refused(err error) bool {
 	return ok && failure.Code != 0
 }
 
-// resumptions says where a group really goes on in the queues that end before its offset.
-func (s Site) resumptions(ctx context.Context, broker cluster.Broker, at position) (map[cluster.Queue]cluster.Resumption, error) {
-	var queues []cluster.Queue
+// resumptions says where a group really goes on in the queues that no longer hold what it had read.
+func (s Site) resumptions(ctx context.Context, broker cluster.Broker, group string, at position) (map[cluster.Queue]cluster.Resumption, error) {
+	topics := map[string][]cluster.QueueOffset{}
 	for queue, offset := range at.offsets {
-		if offset > at.ranges[queue].Max {
-			queues = append(queues, queue)
-		}
+		topics[queue.Topic] = append(topics[queue.Topic], cluster.QueueOffset{Queue: queue, Offset: offset, Held: at.ranges[queue]})
 	}
-	found, err := cluster.Each(queues, func(queue cluster.Queue) (cluster.Resumption, error) {
-		resumption, err := s.Reader.Resume(ctx, broker, queue, at.offsets[queue], at.ranges[queue])
-		if refused(err) { // Then nothing shows that any of the queue was read.
-			return cluster.Resumption{Next: at.ranges[queue].Min, Replaced: true}, nil
-		}
-		return resumption, err
-	})
 	resumptions := map[cluster.Queue]cluster.Resumption{}
-	for i, queue := range queues {
-		resumptions[queue] = found[i]
+	for _, queues := range topics {
+		found, err := s.Reader.Resumptions(ctx, broker, group, queues)
+		if err != nil && !refused(err) {
+			return nil, err
+		}
+		maps.Copy(resumptions, found)
+		if err != nil && slices.ContainsFunc(queues, cluster.QueueOffset.PastEnd) {
+			for _, q := range queues { // Then nothing shows that any of the topic was read.
+				resumptions[q.Queue] = cluster.Resumption{Next: q.Held.Min, Replaced: true}
+			}
+		}
 	}
-	return resumptions, err
+	return resumptions, nil
 }
 
-// notePastEnd says where the counts of a group start whose offsets lie beyond the queues' ends.
+// notePastEnd says where the counts of a group start whose queues no longer hold what it had read.
 func (p *Plan) notePastEnd(clusterName, name string, at position, queues []cluster.Queue) {
 	for _, replaced := range []bool{true, false} {
 		var names []string
@@ -50,7 +52,7 @@ func (p *Plan) notePastEnd(clusterName, name string, at position, queues []clust
 			}
 		}
 		if len(names) > 0 {
-			p.note("On %s, the offset of %s is past the end of %s: %s. What was stored since counts as not consumed.",
+			p.note("On %s, the offset of %s is past the end of %s, or from before a loss there: %s. What was stored since counts as not consumed.",
 				clusterName, name, words.List(names), cluster.Resumption{Replaced: replaced}.Reason())
 		}
 	}

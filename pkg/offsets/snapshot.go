@@ -24,7 +24,7 @@ type position struct {
 	offsets map[cluster.Queue]int64
 	// newest lacks the empty queues, and those that the broker does not list.
 	newest map[cluster.Queue]Newest
-	// resumptions has the queues that end before the group's offset.
+	// resumptions has the queues that no longer hold what the group had read.
 	resumptions map[cluster.Queue]cluster.Resumption
 }
 
@@ -176,7 +176,7 @@ func (s Site) positionOn(ctx context.Context, broker cluster.Broker, name string
 			at.newest[queue] = Newest{Offset: held.Max - 1, Time: time.UnixMilli(held.NewestMillis).UTC()}
 		}
 	}
-	at.resumptions, err = s.resumptions(ctx, broker, at)
+	at.resumptions, err = s.resumptions(ctx, broker, name, at)
 	return at, err
 }
 

@@ -88,20 +88,20 @@ func TestAQueueThatHasOnlyGrownIsNeverTakenForANewOne(t *testing.T) {
 	})
 }
 
-func TestAnOffsetPastTheEndCountsTheWholeQueueAsUnread(t *testing.T) {
+func TestAnOffsetPastTheEndCountsTheWholeTopicAsUnread(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
 		o := newOperator(t, c, 10, 250, 4)
 		o.preview("latest").want(0, "past the end of "+o.topic+" broker-a:0", "made anew")
-		if plan := o.preview("earliest", "-o", "json").want(0).record(); plan.Replay != 4 {
+		if plan := o.preview("earliest", "-o", "json").want(0).record(); plan.Replay != 0 {
 			t.Errorf("it replays %d", plan.Replay)
 		}
-		o.execute("latest").want(4, "skips 16 messages")
+		o.execute("latest").want(4, "skips 20 messages")
 
 		follower := *o
 		follower.group = c.Group(t)
 		follower.execute("group:"+o.group).want(0, "past the end")
-		follower.wantOffsets(0, 4)
+		follower.wantOffsets(0, 0)
 
 		o.execute("latest", "--allow-skip").want(0)
 		o.again("undo", "last").want(0, "named no message")
