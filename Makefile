@@ -20,9 +20,7 @@ test:
 
 compat:
 	go test -tags compat ./internal/compat -count=1 -parallel 12 -timeout 20m
-	go test -tags compat ./pkg/cluster ./pkg/consume -run 'OldCluster|ControllersFailover|BehindSmallOnes' -count=1 -parallel 8
-	go test -tags compat ./internal/situations -run 'Of5|ActsAsMaster|Failover' -count=1 -timeout 20m
-	go test -tags compat ./pkg/offsets -run '^TestFailover' -count=1 -timeout 20m
+	$(TESTBED) exec -- go test -tags compat ./... -run '^TestSlow' -count=1 -p 1 -parallel 4 -timeout 20m
 
 bench:
 	go test ./internal/bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h -v

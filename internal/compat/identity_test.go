@@ -65,7 +65,7 @@ func keysLastUntilDeath(t *testing.T, c *testbed.Cluster, account config.Cluster
 	}
 	ended := make(chan error)
 	go func() { ended <- runner.Run(t.Context()) }()
-	t.Cleanup(func() { <-ended })
+	t.Cleanup(func() { t.Log("the run ended:", <-ended) })
 	testbed.Eventually(t, "the dead letters", func() bool { return c.MaxOffset(t, testbed.Queue("%DLQ%"+group, 0)) >= count+1 })
 	mu.Lock()
 	defer mu.Unlock()
@@ -137,7 +137,7 @@ func TestRejectedMessagesReturnWhereTheirOffsetsPointIntoALargeLog(t *testing.T)
 	}
 	ended := make(chan error)
 	go func() { ended <- runner.Run(t.Context()) }()
-	t.Cleanup(func() { <-ended })
+	t.Cleanup(func() { t.Log("the run ended:", <-ended) })
 	for i := range count {
 		testbed.Eventually(t, "a retry", func() bool {
 			_, came := accepted.Load(fmt.Sprint(i))

@@ -1,3 +1,5 @@
+//go:build compat
+
 package situations
 
 import (
@@ -15,7 +17,7 @@ import (
 // peekMB leaves room for the collector within half of the Kubernetes example's limit.
 const peekMB = 128
 
-func TestPeekStaysSmallOnLargeAndManyMessages(t *testing.T) {
+func TestSlowPeekStaysSmallOnLargeAndManyMessages(t *testing.T) {
 	t.Parallel()
 	c := testbed.Start(t, testbed.Options{}) // So much data would hold up the shared pair.
 	peek := func(t *testing.T, topic, flags string, want int) {

@@ -12,7 +12,7 @@ import (
 	"github.com/mqdual/mqdual/internal/wire"
 )
 
-func TestBrokersOf5(t *testing.T) {
+func TestSlowBrokersOf5(t *testing.T) {
 	t.Parallel()
 	brokers(t, testbed.V5)
 }
@@ -34,7 +34,7 @@ func (s *site) awaitCopied(t *testing.T) {
 	}
 }
 
-func TestASlaveActsAsMaster(t *testing.T) {
+func TestSlowASlaveActsAsMaster(t *testing.T) {
 	t.Parallel()
 	c := testbed.Start(t, testbed.Options{Version: testbed.V5, Slave: true, ActingMaster: true, Properties: map[string]string{"slaveReadEnable": "true"}})
 	master, slave := c.Brokers[0], c.Brokers[1]
@@ -56,7 +56,7 @@ func TestASlaveActsAsMaster(t *testing.T) {
 	s.everyCommand(t, hiddenFromAll(testbed.BrokerA))
 }
 
-func TestAFailover(t *testing.T) {
+func TestSlowAFailover(t *testing.T) {
 	t.Parallel()
 	for election, version := range map[testbed.Election]string{testbed.DLedger: testbed.V4, testbed.Controller: testbed.V5} {
 		t.Run(string(election), func(t *testing.T) {

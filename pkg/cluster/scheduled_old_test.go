@@ -12,7 +12,7 @@ import (
 )
 
 // 4.5.2 has no config for the topic of its delayed messages, and so lets nobody pull them.
-func TestWaitingRetriesOnAnOldCluster(t *testing.T) {
+func TestSlowWaitingRetriesOnAnOldCluster(t *testing.T) {
 	t.Parallel()
 	delays := map[string]string{"messageDelayLevel": "1s" + strings.Repeat(" 1h", 17)}
 	c := testbed.Start(t, testbed.Options{Version: testbed.Old, Properties: delays})

@@ -9,7 +9,7 @@ import (
 )
 
 // This release answers a pull beyond the end by sending the consumer back to offset 0.
-func TestPullingAheadOnAnOldCluster(t *testing.T) {
+func TestSlowPullingAheadOnAnOldCluster(t *testing.T) {
 	t.Parallel()
 	pullAheadWithSeeds(t, testbed.Start(t, testbed.Options{Version: testbed.Old}), 8)
 }

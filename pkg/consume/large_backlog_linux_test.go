@@ -9,7 +9,7 @@ import (
 	"github.com/mqdual/mqdual/internal/testbed"
 )
 
-func TestLargeCompressedMessagesBehindSmallOnesStayWithinTheBuffer(t *testing.T) {
+func TestSlowLargeCompressedMessagesBehindSmallOnesStayWithinTheBuffer(t *testing.T) {
 	t.Parallel()
 	const queues, small = 128, 64
 	c, _ := testbed.Pair(t)

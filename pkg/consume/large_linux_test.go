@@ -1,3 +1,5 @@
+//go:build compat
+
 package consume_test
 
 import (
@@ -9,7 +11,7 @@ import (
 	"github.com/mqdual/mqdual/internal/testbed"
 )
 
-func TestLargeMessagesOnIdleQueuesStayWithinTheBuffer(t *testing.T) {
+func TestSlowLargeMessagesOnIdleQueuesStayWithinTheBuffer(t *testing.T) {
 	t.Parallel()
 	const queues, size = 48, 4<<20 - 1024
 	body := strings.Repeat("x", size)

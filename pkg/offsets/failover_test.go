@@ -12,7 +12,7 @@ import (
 	"github.com/mqdual/mqdual/internal/wire"
 )
 
-func TestFailoverKeepsAVerifiedReset(t *testing.T) {
+func TestSlowFailoverKeepsAVerifiedReset(t *testing.T) {
 	for _, options := range []testbed.Options{
 		{Version: testbed.V4, Election: testbed.DLedger},
 		{Version: testbed.V5, Election: testbed.Controller},
@@ -42,7 +42,7 @@ func TestFailoverKeepsAVerifiedReset(t *testing.T) {
 }
 
 // A 5.x master keeps a reset in memory until a member pulls, also after it has become a replica.
-func TestFailoverDoesNotBringBackAnEarlierReset(t *testing.T) {
+func TestSlowFailoverDoesNotBringBackAnEarlierReset(t *testing.T) {
 	c := testbed.Start(t, testbed.Options{Version: testbed.V5, Election: testbed.Controller})
 	o := newOperator(t, c, 10, 8)
 	o.execute("latest", "--allow-skip").want(0)
