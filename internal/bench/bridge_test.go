@@ -67,7 +67,7 @@ func compareBridges(b *testing.B, name string, s shape, targetQueues int) {
 			from.NameServer(), target.NameServer(), group, s.topic(), topic), 0o600))
 		cmd := testbed.Command(b, "run", "--config", config, "--until-drained")
 		if profile := r.profile("bridge"); profile != "" {
-			cmd.Path, cmd.Args = program(b, "profiled"), slices.Insert(cmd.Args, 1, profile)
+			cmd.Env = append(cmd.Env, "MQDUAL_CPU_PROFILE="+profile)
 		}
 		usage, d := r.measure(cmd)
 		d.took = usage.Exit

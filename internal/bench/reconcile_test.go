@@ -3,7 +3,6 @@ package bench
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"text/tabwriter"
@@ -31,7 +30,7 @@ func BenchmarkReconcile(b *testing.B) {
 			cmd := testbed.Command(b, "reconcile", "-n", v4.Flag(), "-n", v5.Flag(), "v4/"+s.topic(), "v5/"+s.topic(),
 				"--from", "earliest", "--key", key, "--grace", "0s")
 			if profile := r.profile("reconcile-" + key); profile != "" {
-				cmd.Path, cmd.Args = program(b, "profiled"), slices.Insert(cmd.Args, 1, profile)
+				cmd.Env = append(cmd.Env, "MQDUAL_CPU_PROFILE="+profile)
 			}
 			usage := Measure(b, cmd)
 			if usage.Code != code || !strings.Contains(usage.Stderr, "Reading "+words.Count(s.messages, "message")) || !strings.Contains(usage.Stdout, verdict) {

@@ -147,7 +147,7 @@ func (r *race) cli() drained {
 	group := r.newGroup()
 	cmd := r.cliCommand(group)
 	if profile := r.profile("cli"); profile != "" {
-		cmd.Path, cmd.Args = program(r, "profiled"), slices.Insert(cmd.Args, 1, profile)
+		cmd.Env = append(cmd.Env, "MQDUAL_CPU_PROFILE="+profile)
 	}
 	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
 	must(r, err)

@@ -109,7 +109,7 @@ func (r *race) drainInto(keys func(dir string) string) drained {
 	defer os.RemoveAll(dir)
 	cmd := runWith(r, testbed.YAML(r.clusters...)+"consumers:\n"+r.consumerYAML(group, keys(dir)), "--until-drained")
 	if profile := r.profile(strings.ReplaceAll(r.Name(), "/", "-")); profile != "" {
-		cmd.Path, cmd.Args = program(r, "profiled"), slices.Insert(cmd.Args, 1, profile)
+		cmd.Env = append(cmd.Env, "MQDUAL_CPU_PROFILE="+profile)
 	}
 	usage, d := r.measure(cmd)
 	if committed := r.clusters[0].Committed(r, group, r.topic()); committed != int64(r.messages) || strings.Contains(usage.Stderr, "WARN") {

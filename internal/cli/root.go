@@ -83,13 +83,10 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringArrayVarP(&a.nameServers, "name-server", "n", nil, "a cluster as `[NAME=]ADDRS`, in place of the config's; repeatable")
 	flags.StringVar(&a.timezone, "tz", "", "time `ZONE` for times that name none (default the config's, or the local one)")
 	root.AddCommand(a.runCommand(), a.ctlCommand(), a.lagCommand(), a.lintCommand(), a.resetCommand(), a.peekCommand(), a.reconcileCommand(), a.dlqCommand())
-	root.AddCommand(a.brokerCommand(), a.initCommand(), a.demoCommand())
+	root.AddCommand(a.brokerCommand(), a.initCommand(), a.demoCommand(), manCommand())
 	a.addCompletions(root)
 	return root
 }
-
-// Commands is the command tree, for generating man pages and completion scripts.
-func Commands() *cobra.Command { return new(app).rootCommand() }
 
 // release is set by the linker in `make dist`.
 var release string

@@ -13,16 +13,11 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-
-	"github.com/spf13/cobra/doc"
-
-	"github.com/mqdual/mqdual/internal/cli"
 )
 
 func main() {
@@ -64,7 +59,7 @@ func build(version, platform string) (name string, archive []byte, err error) {
 	folder := filepath.Join(stage, name)
 
 	compile := exec.Command("go", "build", "-trimpath", "-o", folder+"/",
-		"-ldflags", "-s -w -X github.com/mqdual/mqdual/internal/cli.release="+version, "./cmd/mqdual")
+		"-ldflags", stamp(version), "./cmd/mqdual")
 	compile.Env, compile.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+architecture), os.Stderr
 	if err := compile.Run(); err != nil {
 		return "", nil, err
@@ -85,26 +80,30 @@ func build(version, platform string) (name string, archive []byte, err error) {
 	return name + ".tar.gz", packed.Bytes(), err
 }
 
+// stamp is the linker's flags for a release.
+func stamp(version string) string {
+	return "-s -w -X github.com/mqdual/mqdual/internal/cli.release=" + version
+}
+
 // addManuals writes the docs, the deployment files, the man pages and the completion scripts.
 func addManuals(folder, version string) error {
-	root := cli.Commands()
-	root.DisableAutoGenTag = true
-	scripts := map[string]func(io.Writer) error{
-		"mqdual.bash": func(w io.Writer) error { return root.GenBashCompletionV2(w, true) },
-		"_mqdual":     root.GenZshCompletion,
-		"mqdual.fish": func(w io.Writer) error { return root.GenFishCompletion(w, true) },
-		"mqdual.ps1":  root.GenPowerShellCompletionWithDesc,
+	scripts := map[string]string{"mqdual.bash": "bash", "_mqdual": "zsh", "mqdual.fish": "fish", "mqdual.ps1": "powershell"}
+	// The archive's own binary may be for another platform.
+	mqdual := func(args ...string) ([]byte, error) {
+		command := exec.Command("go", append([]string{"run", "-ldflags", stamp(version), "./cmd/mqdual"}, args...)...)
+		command.Stderr = os.Stderr
+		return command.Output()
 	}
-	err := cmp.Or(
-		os.Mkdir(filepath.Join(folder, "man"), 0o755),
+	_, err := mqdual("man", filepath.Join(folder, "man"))
+	err = cmp.Or(
+		err,
 		os.Mkdir(filepath.Join(folder, "completions"), 0o755),
-		doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "mqdual " + version}, filepath.Join(folder, "man")),
 		os.CopyFS(filepath.Join(folder, "docs"), os.DirFS("docs")),
 		os.CopyFS(filepath.Join(folder, "deploy"), os.DirFS("deploy")),
 	)
-	for name, generate := range scripts {
-		var script bytes.Buffer
-		err = cmp.Or(err, generate(&script), os.WriteFile(filepath.Join(folder, "completions", name), script.Bytes(), 0o644))
+	for name, shell := range scripts {
+		script, scriptErr := mqdual("completion", shell)
+		err = cmp.Or(err, scriptErr, os.WriteFile(filepath.Join(folder, "completions", name), script, 0o644))
 	}
 	for _, name := range []string{"README.md", "README.zh-CN.md", "CHANGELOG.md"} {
 		text, readErr := os.ReadFile(name)

@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -76,4 +77,40 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 func Mqdual(t testing.TB, args ...string) *Process {
 	t.Helper()
 	return Spawn(t, Command(t, args...))
+}
+
+// Outcome is what a command printed, and its exit code.
+type Outcome struct {
+	Code           int
+	Stdout, Stderr string
+}
+
+// Finish runs a command from Command to its end. It is interrupted, as by Ctrl-C, when ctx ends.
+// Any goroutine may call it.
+func Finish(ctx context.Context, t testing.TB, cmd *exec.Cmd) Outcome {
+	t.Helper()
+	p, err := spawn(cmd)
+	if err != nil {
+		t.Error(err)
+		return Outcome{Code: -1}
+	}
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+		_ = cmd.Process.Signal(os.Interrupt) // It may have ended just now.
+		<-p.done
+	}
+	return Outcome{cmd.ProcessState.ExitCode(), p.Stdout.String(), p.Stderr.String()}
+}
+
+// Source returns the path of a file in the repository, such as "docs/run.md".
+func Source(name string) string {
+	root := sourceDir
+	for filepath.Dir(root) != root {
+		if _, err := os.Stat(filepath.Join(root, "go.mod")); err == nil {
+			break
+		}
+		root = filepath.Dir(root)
+	}
+	return filepath.Join(root, name)
 }

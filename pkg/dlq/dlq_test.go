@@ -1,7 +1,6 @@
 package dlq_test
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -13,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/cli"
 	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/pkg/dlq"
@@ -57,16 +55,15 @@ func (o *operator) runUntil(ctx context.Context, verb string, args ...string) ou
 	if err := os.WriteFile(config, fmt.Appendf(nil, "clusters: {prod: {name-server: %q, %s}}", o.cluster.NameServer(), o.settings), 0o600); err != nil {
 		o.Error(err)
 	}
-	env := map[string]string{"MQDUAL_STATE": cmp.Or(o.state, folder), "MQDUAL_CONFIG": config}
-	var stdout, stderr bytes.Buffer
 	if !slices.Contains(args, "-g") {
 		args = append(args, "--cluster", "prod", "-g", o.group)
 	}
-	code := cli.Run(ctx, append([]string{"dlq", verb}, args...), cli.System{
-		In: strings.NewReader("prod\n"), Out: &stdout, Err: &stderr, Env: func(name string) (string, bool) { value, ok := env[name]; return value, ok },
-	})
-	o.Logf("mqdual dlq %s %s\n%.3000s%s(exit %d)", verb, strings.Join(args, " "), &stdout, &stderr, code)
-	return outcome{o.T, code, stdout.String(), stderr.String()}
+	command := testbed.Command(o.T, append([]string{"dlq", verb}, args...)...)
+	command.Env = append(command.Env, "MQDUAL_STATE="+cmp.Or(o.state, folder), "MQDUAL_CONFIG="+config)
+	command.Stdin = strings.NewReader("prod\n")
+	ended := testbed.Finish(ctx, o.T, command)
+	o.Logf("mqdual dlq %s %s\n%.3000s%s(exit %d)", verb, strings.Join(args, " "), ended.Stdout, ended.Stderr, ended.Code)
+	return outcome{o.T, ended.Code, ended.Stdout, ended.Stderr}
 }
 
 func (o *operator) run(verb string, args ...string) outcome {

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/cli"
 	"github.com/mqdual/mqdual/internal/testbed"
 )
 
@@ -33,10 +32,9 @@ consumers:
 // bridge drains one way, and waits until the target's index has that many messages.
 func (x *crossing) bridge(name string, target *testbed.Cluster, total int64) {
 	x.Helper()
-	var log testbed.Output
-	system := cli.System{Out: &log, Err: &log, Env: func(string) (string, bool) { return "", false }}
-	if code := cli.Run(x.Context(), []string{"run", "--config", x.path("bridges.yaml"), "--only", name, "--until-drained", "--control", "off"}, system); code != 0 {
-		x.Fatalf("exit %d: %s", code, &log)
+	run := testbed.Mqdual(x.T, "run", "--config", x.path("bridges.yaml"), "--only", name, "--until-drained", "--control", "off")
+	if run.Wait(x.T) != 0 {
+		x.Fatal(run)
 	}
 	testbed.Eventually(x.T, "the copies", func() bool { return target.MaxOffset(x.T, testbed.Queue(x.topic, 0)) == total })
 }

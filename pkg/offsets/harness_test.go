@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/cli"
 	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/pkg/offsets"
@@ -82,14 +81,11 @@ type outcome struct {
 
 // run runs `mqdual reset` with no terminal.
 func (o *operator) run(args ...string) outcome {
-	var stdout, stderr bytes.Buffer
-	env := map[string]string{"MQDUAL_STATE": o.path("state"), "MQDUAL_CONFIG": o.path("mqdual.yaml")}
-	code := cli.Run(o.Context(), append([]string{"reset"}, args...), cli.System{
-		In: strings.NewReader("prod\n"), Out: &stdout, Err: &stderr,
-		Env: func(name string) (string, bool) { value, ok := env[name]; return value, ok },
-	})
-	o.Logf("mqdual reset %s\n%.3000s%s(exit %d)", strings.Join(args, " "), stdout.String(), stderr.String(), code)
-	return outcome{o.T, code, stdout.String(), stderr.String()}
+	command := o.command(args...)
+	command.Stdin = strings.NewReader("prod\n")
+	ended := testbed.Finish(o.Context(), o.T, command)
+	o.Logf("mqdual reset %s\n%.3000s%s(exit %d)", strings.Join(args, " "), ended.Stdout, ended.Stderr, ended.Code)
+	return outcome{o.T, ended.Code, ended.Stdout, ended.Stderr}
 }
 
 // command is the real binary, with the operator's config and journal.

@@ -1,14 +1,12 @@
 package bridge_test
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/cli"
 	"github.com/mqdual/mqdual/internal/testbed"
 )
 
@@ -33,12 +31,10 @@ func TestRunExplainsABridgeThatCannotWork(t *testing.T) {
 		if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		var stdout bytes.Buffer
-		var log testbed.Output
-		code := cli.Run(t.Context(), []string{"run", "--config", config, "--until-drained", "--give-up-after", "2s", "--control", "off"},
-			cli.System{Out: &stdout, Err: &log, Env: func(string) (string, bool) { return "", false }})
-		if code != want.code || !strings.Contains(log.String(), want.text) || v4.Committed(t, group, source.topic) != 0 {
-			t.Errorf("%s: exit %d, want %d and %q:\n%s", sink, code, want.code, want.text, &log)
+		run := testbed.Mqdual(t, "run", "--config", config, "--until-drained", "--give-up-after", "2s", "--control", "off")
+		code := run.Wait(t)
+		if code != want.code || !strings.Contains(run.Stderr.String(), want.text) || v4.Committed(t, group, source.topic) != 0 {
+			t.Errorf("%s: exit %d, want %d and %q:\n%s", sink, code, want.code, want.text, run)
 		}
 	}
 }
