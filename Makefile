@@ -4,7 +4,7 @@ BENCH ?= .
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 RACE := $(if $(filter true,$(CI)),-race)
-TESTBED := go run ./internal/testbed/cmd/testbed
+TESTBED := go run ./test/testbed/cmd/testbed
 
 .PHONY: build demo test compat bench chaos soak dist sandbox lint
 
@@ -19,20 +19,20 @@ test:
 	$(TESTBED) exec -- go test $(RACE) -count=1 -p 3 -parallel 8 -timeout 14m $(TEST)
 
 compat:
-	go test -tags compat ./internal/compat -count=1 -parallel 12 -timeout 20m
+	go test -tags compat ./test/compat -count=1 -parallel 12 -timeout 20m
 	$(TESTBED) exec -- go test -tags compat ./... -run '^TestSlow' -count=1 -p 1 -parallel 4 -timeout 20m
 
 bench:
-	go test ./internal/bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h -v
+	go test ./test/bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h -v
 
 chaos:
-	CHAOS_FAULTS=$${CHAOS_FAULTS:-200} CHAOS_MESSAGES=$${CHAOS_MESSAGES:-1000000} go test ./internal/chaos -run 'Chaos$$' -count=1 -timeout 1h -v
+	CHAOS_FAULTS=$${CHAOS_FAULTS:-200} CHAOS_MESSAGES=$${CHAOS_MESSAGES:-1000000} go test ./test/chaos -run 'Chaos$$' -count=1 -timeout 1h -v
 
 soak:
-	go test ./internal/chaos -run '^$$' -bench Soak -benchtime 1x -timeout 2h -v
+	go test ./test/chaos -run '^$$' -bench Soak -benchtime 1x -timeout 2h -v
 
 dist:
-	go run ./internal/dist -version '$(VERSION)' $(PLATFORMS)
+	go run ./test/dist -version '$(VERSION)' $(PLATFORMS)
 
 sandbox: build
 	@$(TESTBED) sandbox

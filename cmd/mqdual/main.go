@@ -6,7 +6,7 @@ import (
 	"os"
 	"runtime/pprof"
 
-	"github.com/mqdual/mqdual/internal/cli"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli"
 )
 
 func main() {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // asProgram makes the test binary run the example in place of the tests.

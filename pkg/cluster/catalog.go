@@ -3,7 +3,7 @@ package cluster
 import (
 	"context"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // GroupConfig is a consumer group's settings on one broker.

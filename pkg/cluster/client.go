@@ -12,7 +12,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/config"
 )
 

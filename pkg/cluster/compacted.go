@@ -3,7 +3,7 @@ package cluster
 import (
 	"context"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // Compacted reports whether a broker keeps only the latest message of each key in a topic. Such a

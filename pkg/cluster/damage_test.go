@@ -8,11 +8,11 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/sim"
-	"github.com/mqdual/mqdual/internal/sim/simtest"
-	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/cluster/sim"
 	"github.com/mqdual/mqdual/pkg/message"
+	"github.com/mqdual/mqdual/test/simtest"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func TestDamageCostsNoIntactMessageAndIsReportedWhereItIs(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // dispatchPoll is the pause between two questions to a broker that is behind with its consume queues.

@@ -3,7 +3,7 @@ package cluster
 import (
 	"strings"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // IsDisconnected reports whether a broker could not pass a question on to a member that it lists,

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // Inventory is all that one broker can list in a single round of requests.

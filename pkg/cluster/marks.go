@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // Contents are a queue's range, and the store time of its newest message. That is 0 or less where there is none.

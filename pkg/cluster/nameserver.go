@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // secondOpinionWait is how long the other name servers get once one has answered, if that answer

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // Range is what a queue holds: Min is its first message, and Max the next to be written.

@@ -3,7 +3,7 @@ package cluster
 import (
 	"fmt"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // IsJava5 reports whether the client is the official Java one, from release 5.0 on.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // A broker does not send offsets to its replicas. Each replica copies the master's offsets, topics

@@ -3,7 +3,7 @@ package cluster
 import (
 	"sync/atomic"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // replyRoom is the part of a Buffer that one pull has taken for its reply. A reply that turns out

@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/sim"
-	"github.com/mqdual/mqdual/internal/sim/simtest"
-	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/cluster/sim"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/message"
+	"github.com/mqdual/mqdual/test/simtest"
 )
 
 func TestWhereAnOffsetBeyondTheEndGoesOn(t *testing.T) {

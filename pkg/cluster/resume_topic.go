@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // QueueOffset is a group's offset in a queue, and what the queue held after the offset was read.

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // TopicConfig is a topic's queues on one broker.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // runtimeInfo is a broker's running state. action completes "cannot ..." in an error.

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/internal/words"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/message"
 )
 

@@ -7,11 +7,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/sim"
-	"github.com/mqdual/mqdual/internal/sim/simtest"
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/cluster/sim"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
+	"github.com/mqdual/mqdual/test/simtest"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // wholeTopic returns a reader and the spans of all that a topic holds.

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"unique"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/message"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // 4.5.2 has no config for the topic of its delayed messages, and so lets nobody pull them.

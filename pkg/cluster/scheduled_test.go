@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/sim"
-	"github.com/mqdual/mqdual/internal/sim/simtest"
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/cluster/sim"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/message"
+	"github.com/mqdual/mqdual/test/simtest"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // startSchedule gives a broker that delivers delayed messages only when told to, and the call that counts them.

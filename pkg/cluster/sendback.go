@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/message"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // Stored is the place and time of one message.

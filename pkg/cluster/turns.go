@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
 // silenceRest is how long a client that did not answer is left alone.

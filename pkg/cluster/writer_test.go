@@ -5,11 +5,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/sim"
-	"github.com/mqdual/mqdual/internal/sim/simtest"
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/cluster/sim"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
+	"github.com/mqdual/mqdual/test/simtest"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // commitAllAtOnce gives a new group an offset on every queue, and checks that each is stored.

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/group"
-	"github.com/mqdual/mqdual/pkg/guard"
 )
 
 // memberPatience is how long a member may stay silent before the check goes on without it.
@@ -61,7 +61,7 @@ func (c *instance) admit(ctx context.Context, mustStop func(firstTry bool) bool)
 		}
 
 		c.markBegun()
-		refusal, refused := errors.AsType[*guard.Refusal](err)
+		refusal, refused := errors.AsType[*change.Refusal](err)
 		if refused && mustStop(tries.failures == 0) {
 			return nil, refusal
 		}
@@ -120,7 +120,7 @@ func (c *instance) checkMembers(ctx context.Context, routes []cluster.Route) err
 			who += fmt.Sprintf(" (%s, at %s)", member.Language, member.Address)
 		}
 		if difference := c.differenceFrom(member, online); difference != "" && !c.ChangeSubscription {
-			return &guard.Refusal{
+			return &change.Refusal{
 				Reason: fmt.Sprintf("in group %s, %s %s. Members that disagree lose messages.", c.Group, who, difference),
 				Next:   "Use a group of your own, or match its settings. To change the group on purpose, add --change-subscription.",
 			}
@@ -129,7 +129,7 @@ func (c *instance) checkMembers(ctx context.Context, routes []cluster.Route) err
 			c.log.Warn("could not check a member's subscription", "member", member.ClientID, "error", member.Err)
 		}
 		if !cluster.IsSilence(member.Err) && !c.Join && !strings.Contains(member.ClientID, c.copyMark()) {
-			return &guard.Refusal{
+			return &change.Refusal{
 				Reason: fmt.Sprintf("group %s has %s, which is not a copy of this consumer. Joining would take messages away from it.", c.Group, who),
 				Next:   "Use a group of your own, which gets its own copy of every message. To share the work on purpose, add --join or join: true.",
 			}

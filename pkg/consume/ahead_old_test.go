@@ -5,7 +5,7 @@ package consume_test
 import (
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // This release answers a pull beyond the end by sending the consumer back to offset 0.

@@ -7,10 +7,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func TestEveryAllocatorGivesEachQueueOneOwner(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
 	"github.com/mqdual/mqdual/pkg/message"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 type closingSink struct {

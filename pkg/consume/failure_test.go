@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
 	"github.com/mqdual/mqdual/pkg/message"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 var errRefused = errors.New("refused by the test")

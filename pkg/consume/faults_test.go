@@ -13,14 +13,14 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/mqdual/mqdual/internal/sim"
-	"github.com/mqdual/mqdual/internal/sim/simtest"
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/change"
+	"github.com/mqdual/mqdual/pkg/cluster/sim"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
-	"github.com/mqdual/mqdual/pkg/guard"
 	"github.com/mqdual/mqdual/pkg/message"
+	"github.com/mqdual/mqdual/test/simtest"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func TestAFailedSendBackHoldsTheOffset(t *testing.T) {
@@ -118,7 +118,7 @@ func TestAStrangerThatAnswersWithAnErrorIsNotSilent(t *testing.T) {
 		r := start(t, consume.Options{UntilDrained: true}, consumer)
 		err := r.wait(t)
 		answered := strings.Contains(r.log.String(), "307 not supported")
-		if _, refused := errors.AsType[*guard.Refusal](err); answered && !refused {
+		if _, refused := errors.AsType[*change.Refusal](err); answered && !refused {
 			t.Errorf("it joined, and ended with %v", err)
 		}
 		return answered
@@ -238,7 +238,7 @@ func TestARunLeavesNoGoroutine(t *testing.T) {
 	consumer := consumerOf(c, topic, in)
 	consumer.Order = config.OrderKey
 	// The simulator's goroutines serve the polls that the consumer has left behind.
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent(), goleak.IgnoreAnyFunction("github.com/mqdual/mqdual/internal/wire.(*Conn).answer"))
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent(), goleak.IgnoreAnyFunction("github.com/mqdual/mqdual/pkg/cluster/wire.(*Conn).answer"))
 	if err := consume.Run(context.Background(), consume.Options{UntilDrained: true}, consumer); err != nil {
 		t.Fatal(err)
 	}

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/consume"
 	"github.com/mqdual/mqdual/pkg/message"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func TestADamagedOffsetUnderAFilterIsNeverCommitted(t *testing.T) {

@@ -8,13 +8,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
 	"github.com/mqdual/mqdual/pkg/group"
-	"github.com/mqdual/mqdual/pkg/guard"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // awaitOneOwnerEach waits until the members themselves say that each queue has exactly one owner.
@@ -160,7 +160,7 @@ func TestJoiningStrangersIsRefused(t *testing.T) {
 			if strings.Contains(r.log.String(), "could not check") {
 				continue // On a starved machine the member may be silent for too long.
 			}
-			refusal, refused := errors.AsType[*guard.Refusal](err)
+			refusal, refused := errors.AsType[*change.Refusal](err)
 			if refused != (test.refusal != "") || refused && !strings.Contains(refusal.Reason, test.refusal) || !refused && err != nil {
 				t.Errorf("got %v, want a refusal with %q", err, test.refusal)
 			}

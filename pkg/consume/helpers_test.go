@@ -8,10 +8,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
 	"github.com/mqdual/mqdual/pkg/message"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // inbox is a sink that keeps what it is given, and answers with decide if that is set.

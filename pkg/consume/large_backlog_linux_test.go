@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func TestSlowLargeCompressedMessagesBehindSmallOnesStayWithinTheBuffer(t *testing.T) {

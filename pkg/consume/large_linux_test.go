@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func TestSlowLargeMessagesOnIdleQueuesStayWithinTheBuffer(t *testing.T) {

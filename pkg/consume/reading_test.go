@@ -11,9 +11,9 @@ import (
 	rocketmq "github.com/apache/rocketmq-client-go/v2/consumer"
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 
-	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func TestClustersWithEqualNamesAreKeptApart(t *testing.T) {

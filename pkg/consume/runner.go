@@ -25,7 +25,7 @@ const collectorHeadroom = 20 << 20
 // Clusters that are down are retried for as long as it runs.
 //
 // Its error joins those of the consumers: a *config.Error before anything is contacted, a
-// *guard.Refusal for a group that must not be joined, ErrNotDrained, a *RejectedError or ErrUnconfirmed.
+// *change.Refusal for a group that must not be joined, ErrNotDrained, a *RejectedError or ErrUnconfirmed.
 func Run(ctx context.Context, options Options, consumers ...Consumer) error {
 	runner, err := NewRunner(options, consumers...)
 	if err != nil {

@@ -5,10 +5,10 @@ package consume_test
 import (
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func testStartSurvivesAFailover(t *testing.T, c *testbed.Cluster) {

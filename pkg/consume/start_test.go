@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
 	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // TestBrokersDieAndLoseMessages uses one private cluster, in which only broker-a has a slave, and only

@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
 	"github.com/mqdual/mqdual/pkg/lag"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // commitAll gives a group the same offset in every queue, as a 4.x broker leaves it in a topic made anew.

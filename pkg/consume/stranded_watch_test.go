@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/pkg/consume"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func TestMessagesBeyondTheReadQueuesAreATroubleUntilTheyAreRead(t *testing.T) {

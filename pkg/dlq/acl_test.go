@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // With ACL on, 5.5 refuses to show a retry topic to any group but its own.

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/dlq"
 	"github.com/mqdual/mqdual/pkg/message"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // operator looks after one group on the cluster "prod". Each command has a new journal, so nothing
@@ -293,7 +293,7 @@ func readRecord(t *testing.T, path string) (record dlq.Record) {
 }
 
 func TestAJournalEntryOfTheFirstReleaseOpens(t *testing.T) {
-	record := readRecord(t, "testdata/redrive-v1.json")
+	record := readRecord(t, "../../testdata/formats/journal/redrive-v1.json")
 	if record.Schema != 1 || record.Status != dlq.Verified || record.Redriven != 2 || record.Kinds[0].Tag != "PAID" || record.Brokers[0].Name != "broker-a" {
 		t.Errorf("%+v", record)
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
-	"github.com/mqdual/mqdual/pkg/guard"
 )
 
 // Status is how far a redrive has come.
@@ -32,7 +32,7 @@ type Record struct {
 	ID     string    `json:"id"`
 	Status Status    `json:"status"`
 	Time   time.Time `json:"time"`
-	guard.Identity
+	change.Identity
 	Group  string `json:"group"`
 	Filter Filter `json:"filter"`
 	// Members counts the group's clients that are online. It is nil where a note says why.
@@ -53,23 +53,23 @@ type Plan struct {
 	shares []share
 }
 
-// NewPlan selects the letters to redrive, on a cluster that guard.Identify has accepted with these
+// NewPlan selects the letters to redrive, on a cluster that change.Identify has accepted with these
 // notes. It refuses a group that would never get them.
-func NewPlan(ctx context.Context, reader *cluster.Reader, identity guard.Identity, notes []string, group string, filter Filter) (*Plan, error) {
+func NewPlan(ctx context.Context, reader *cluster.Reader, identity change.Identity, notes []string, group string, filter Filter) (*Plan, error) {
 	box, err := open(ctx, reader, group, filter, true)
 	if err != nil {
 		return nil, err
 	}
 	for _, problem := range box.problems {
 		if errors.Is(problem, cluster.ErrNoMaster) {
-			return nil, &guard.Refusal{Reason: problem.Error(), Next: "Run the command again when every broker has its master."}
+			return nil, &change.Refusal{Reason: problem.Error(), Next: "Run the command again when every broker has its master."}
 		}
 	}
 	for _, list := range []*[]string{&filter.Topics, &filter.Tags, &filter.IDs} {
 		*list = append([]string{}, *list...)
 	}
 	now := time.Now()
-	p := &Plan{box: box, Record: Record{Schema: Schema, ID: guard.NewID(now), Status: Planned, Time: now, Identity: identity, Group: group, Filter: filter}}
+	p := &Plan{box: box, Record: Record{Schema: Schema, ID: change.NewID(now), Status: Planned, Time: now, Identity: identity, Group: group, Filter: filter}}
 	if p.Summary, p.shares, err = box.survey(ctx, nil); err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func (p *Plan) note(format string, args ...any) {
 
 func (p *Plan) checkShare(ctx context.Context, s share) error {
 	if identified, _ := p.Broker(s.Broker.Name); identified.Master != s.Broker.Master {
-		return &guard.Refusal{
+		return &change.Refusal{
 			Reason: fmt.Sprintf("the name servers of %s have just changed their answer for %s", p.Cluster, s.Broker.Name),
 			Next:   "Run the command again once the brokers have settled.",
 		}

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/mqdual/mqdual/internal/words"
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
-	"github.com/mqdual/mqdual/pkg/guard"
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
@@ -30,7 +30,7 @@ var errBounced = errors.New("the broker put the letters straight back among the 
 // Execution is what a redrive needs to write.
 type Execution struct {
 	Writer  *cluster.Writer
-	Journal guard.Journal
+	Journal change.Journal
 	// Rate is in letters a second. Zero is no limit.
 	Rate float64
 	// Progress, if set, is told how many letters have been redriven so far.

@@ -8,8 +8,8 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
-	"github.com/mqdual/mqdual/pkg/guard"
 )
 
 // source is what decides which retry topic a letter goes to.
@@ -64,7 +64,7 @@ func (p *Plan) chooseTargets(ctx context.Context, s share) error {
 }
 
 func (p *Plan) neverRead(reason string) error {
-	return &guard.Refusal{
+	return &change.Refusal{
 		Reason: fmt.Sprintf("group %s %s, so it would never get the letters from its retry topic", p.Group, reason),
 		Next:   "Save them with 'mqdual dlq export', and hand them to the service another way.",
 	}
@@ -143,7 +143,7 @@ func (p *Plan) checkPop(ctx context.Context, s *shelf, seen consumption, target 
 		return err
 	}
 	if settings.PopsOnlyV2 {
-		return &guard.Refusal{
+		return &change.Refusal{
 			Reason: fmt.Sprintf("%s takes no send to the retry topics that it pops from, whose names have a +", s.Broker.Name),
 			Next:   "Set retrieveMessageFromPopRetryTopicV1=true on it, and run the command again.",
 		}
@@ -157,7 +157,7 @@ func (p *Plan) checkPop(ctx context.Context, s *shelf, seen consumption, target 
 		p.note("For that, the broker will create a group %s, which stays empty.", implied)
 		return nil
 	}
-	return &guard.Refusal{
+	return &change.Refusal{
 		Reason: fmt.Sprintf("%s takes a send to %s only if there is a group %s", s.Broker.Name, target.Topic, implied),
 		Next:   "Create it, and run the command again: " + p.box.mqadmin("updateSubGroup", s.Broker, "-g", p.box.reader.FullName(implied)),
 	}
@@ -169,7 +169,7 @@ func (p *Plan) checkReadable(ctx context.Context, target cluster.Queue) error {
 	if err != nil || !exists || len(part.Queues(target.Topic)) > 0 {
 		return err
 	}
-	return &guard.Refusal{
+	return &change.Refusal{
 		Reason: fmt.Sprintf("%s has no readable queue on %s, so group %s would never get the letters", target.Topic, target.BrokerName, p.Group),
 		Next: "Give it one, and run the command again: " +
 			p.box.mqadmin("updateTopic", part.Broker, "-t", p.box.reader.FullName(target.Topic), "-r", "1", "-w", "1", "-p", "6"),

@@ -5,10 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/lag"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // catalog is a broker's groups, topics and offsets, and the ends of the queues that brokers write to themselves.

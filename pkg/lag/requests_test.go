@@ -5,11 +5,11 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/sim"
-	"github.com/mqdual/mqdual/internal/sim/simtest"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/sim"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/lag"
 	"github.com/mqdual/mqdual/pkg/message"
+	"github.com/mqdual/mqdual/test/simtest"
 )
 
 func TestSearchingForHiddenMessagesAddsFewRequestsToALargeLook(t *testing.T) {

@@ -7,17 +7,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/group"
-	"github.com/mqdual/mqdual/pkg/guard"
 )
 
 // Cluster is what a live cluster said of itself. Its members are among the model's Consumers.
 type Cluster struct {
 	Config config.Cluster
 	// Survey has no answers where no name server gave one.
-	Survey guard.Survey
+	Survey change.Survey
 	// Brokers are those that gave their lists, by name.
 	Brokers []Broker
 	// Whole is set when they are all of the cluster's brokers. Only then is anything known to be absent.

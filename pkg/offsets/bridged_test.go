@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // crossing is an operator whose topic and group are also on the cluster "other", with bridges to hand.

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // wantOnEveryReplica checks the offsets on each running process of broker-a.

@@ -7,14 +7,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
-	"github.com/mqdual/mqdual/pkg/guard"
 )
 
 // Execution is what carrying out a plan needs.
 type Execution struct {
 	Writer  *cluster.Writer
-	Journal guard.Journal
+	Journal change.Journal
 	// Timeout bounds the watch over live members. Zero is long enough for the official clients.
 	Timeout time.Duration
 	// Watching, if set, is called at the start of that watch and whenever a queue is verified.
@@ -50,7 +50,7 @@ func (p *Plan) Execute(ctx context.Context, e Execution) (*Record, error) {
 	}
 	p.Status, p.Time = Started, time.Now()
 	if _, err := os.Stat(e.Journal.Path(p.ID)); err == nil && !p.resumed {
-		p.ID = guard.NewID(p.Time) // The plan was applied before, and that entry stays.
+		p.ID = change.NewID(p.Time) // The plan was applied before, and that entry stays.
 	}
 	for i := range p.Queues {
 		p.Queues[i].Status, p.Queues[i].Reason = Unverified, "the reset was interrupted"

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func TestOnlyTheNamedClusterIsReset(t *testing.T) {

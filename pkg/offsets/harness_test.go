@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/offsets"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // operator is somebody with a config and a journal, who resets one group on the cluster "prod".

@@ -6,15 +6,15 @@ import (
 	"os"
 	"slices"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/config"
-	"github.com/mqdual/mqdual/pkg/guard"
 )
 
 // History is a journal's entries, newest first.
 type History []*Record
 
 // ReadHistory returns the entries that can be read, and an error for those that cannot.
-func ReadHistory(journal guard.Journal) (History, error) {
+func ReadHistory(journal change.Journal) (History, error) {
 	ids, err := journal.IDs()
 	history, errs := History{}, []error{err}
 	for _, id := range ids {
@@ -48,7 +48,7 @@ func (h History) UndoneBy() map[string]string {
 
 // Find reads the record that a reference names: an id in the journal, a file, or "last" for the
 // newest entry of the cluster. group, if given, narrows "last" and must match the others.
-func Find(journal guard.Journal, reference, cluster, group string) (*Record, error) {
+func Find(journal change.Journal, reference, cluster, group string) (*Record, error) {
 	if reference == "last" {
 		history, err := ReadHistory(journal)
 		if err != nil {
@@ -61,7 +61,7 @@ func Find(journal guard.Journal, reference, cluster, group string) (*Record, err
 		return history[0], nil
 	}
 	path := reference
-	if guard.IsID(reference) {
+	if change.IsID(reference) {
 		path = journal.Path(reference)
 	}
 	if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
@@ -76,7 +76,7 @@ func Find(journal guard.Journal, reference, cluster, group string) (*Record, err
 
 // Resumable returns the journal's own state of a reset, which may have gone on since record was
 // read or copied, and refuses one that was undone. The caller holds the group's lock.
-func Resumable(journal guard.Journal, record *Record) (*Record, error) {
+func Resumable(journal change.Journal, record *Record) (*Record, error) {
 	history, _ := ReadHistory(journal) // Another reset's damaged entry is no reason to stop.
 	if undo := history.UndoneBy()[record.ID]; undo != "" {
 		return nil, refuse("To do it after all, make a new reset.", "reset %s was undone by %s", record.ID, undo)

@@ -4,9 +4,9 @@ import (
 	"os"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/offsets"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func TestApplyCarriesOutExactlyTheSavedPlan(t *testing.T) {

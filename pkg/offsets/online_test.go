@@ -11,8 +11,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // starting lets only a few members start at once: a starved Java client gives up on its name server.

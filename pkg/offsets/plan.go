@@ -14,14 +14,14 @@ import (
 
 	"github.com/mqdual/mqdual/internal/suggest"
 	"github.com/mqdual/mqdual/internal/words"
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
-	"github.com/mqdual/mqdual/pkg/guard"
 )
 
-// Site is a cluster that guard.Identify has accepted, with its notes.
+// Site is a cluster that change.Identify has accepted, with its notes.
 type Site struct {
 	Reader   *cluster.Reader
-	Identity guard.Identity
+	Identity change.Identity
 	Notes    []string
 }
 
@@ -127,13 +127,13 @@ func New(ctx context.Context, site Site, request Request) (*Plan, error) {
 func newPlan(site Site, options Options, group string, target Target) *Plan {
 	now := time.Now()
 	return &Plan{site: site, options: options, Record: Record{
-		Schema: Schema, ID: guard.NewID(now), Status: Planned, Time: now, Identity: site.Identity, Group: group, Target: target,
+		Schema: Schema, ID: change.NewID(now), Status: Planned, Time: now, Identity: site.Identity, Group: group, Target: target,
 		Create: map[string]cluster.GroupConfig{}, Notes: append([]string{}, site.Notes...),
 	}}
 }
 
 func refuse(next, reason string, args ...any) error {
-	return &guard.Refusal{Reason: fmt.Sprintf(reason, args...), Next: next}
+	return &change.Refusal{Reason: fmt.Sprintf(reason, args...), Next: next}
 }
 
 func (p *Plan) note(format string, args ...any) {

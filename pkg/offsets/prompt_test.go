@@ -10,7 +10,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // atPrompt starts a reset on a pseudo-terminal, and types once it asks. With piped, its stdout is not the terminal.

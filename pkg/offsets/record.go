@@ -14,9 +14,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
-	"github.com/mqdual/mqdual/pkg/guard"
 )
 
 const (
@@ -47,7 +47,7 @@ type Record struct {
 	Status Status `json:"status"`
 	// Time is when it was planned, or last begun.
 	Time time.Time `json:"time"`
-	guard.Identity
+	change.Identity
 	Group  string `json:"group"`
 	Target Target `json:"target"`
 	// Undoes is the id of the reset that this one reverts.
@@ -180,7 +180,7 @@ func (r *Record) validate() error {
 	switch {
 	case r.Schema != Schema:
 		return errors.New(`"schema" is missing`)
-	case !guard.IsID(r.ID):
+	case !change.IsID(r.ID):
 		return fmt.Errorf("%q is not an id", r.ID)
 	case !slices.Contains([]Status{Planned, Started, Verified, Unverified}, r.Status):
 		return fmt.Errorf("%q is not a status", r.Status)

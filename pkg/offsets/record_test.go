@@ -12,7 +12,7 @@ import (
 )
 
 // The sample is never regenerated: it stands for the files that users have kept.
-const samplePath = "testdata/result-schema-1.json"
+const samplePath = "../../testdata/formats/journal/reset-v1.json"
 
 func sample(t testing.TB) string {
 	data, err := os.ReadFile(samplePath)

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/group"
-	"github.com/mqdual/mqdual/pkg/guard"
 )
 
 // memberPatience is how long a member may take to describe itself.
@@ -84,7 +84,7 @@ func eachBroker[T any](ctx context.Context, brokers []cluster.Broker, call func(
 }
 
 func unreachable(clusterName, server, cause string) error {
-	return &guard.Refusal{
+	return &change.Refusal{
 		Reason: fmt.Sprintf("%s of %s cannot be reached: %s", server, clusterName, cause),
 		Next:   "Wait until it is back, or select the healthy brokers with --broker.",
 	}

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/mqdual/mqdual/internal/words"
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
-	"github.com/mqdual/mqdual/pkg/guard"
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
@@ -47,7 +47,7 @@ func (p *Plan) takeOver(ctx context.Context, request Request) error {
 // requireWhole refuses to follow a group on a cluster of which any broker has no master.
 func (s Site) requireWhole() error {
 	err := s.requireMasters(anyBroker)
-	if refusal, ok := errors.AsType[*guard.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*change.Refusal](err); ok {
 		refusal.Next = "Wait until it is back: the group may have messages there that it has not consumed."
 	}
 	return err

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/offsets"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func TestEachTargetMovesAStoppedGroupBackOrForward(t *testing.T) {

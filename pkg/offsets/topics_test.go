@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
-	"github.com/mqdual/mqdual/internal/wire"
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // makeAnew deletes the topic, and creates it again with perQueue messages in each queue.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func TestRunExplainsABridgeThatCannotWork(t *testing.T) {

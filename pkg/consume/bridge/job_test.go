@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mqdual/mqdual/internal/testbed"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // job is a bridge that the binary runs. Its runs share a group and a state folder.

@@ -15,12 +15,12 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
 	"github.com/mqdual/mqdual/pkg/consume/dedupe"
 	"github.com/mqdual/mqdual/pkg/consume/dedupe/redisstore"
 	"github.com/mqdual/mqdual/pkg/message"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func must(t testing.TB, err error) {
@@ -184,7 +184,7 @@ func TestRedis(t *testing.T) {
 		must(t, err)
 		client := redis.NewClient(options)
 		defer client.Close()
-		sample, err := os.ReadFile("testdata/v1.redis")
+		sample, err := os.ReadFile("../../../testdata/formats/dedupe/v1.redis")
 		must(t, err)
 		for line := range strings.Lines(string(sample)) {
 			key, value, _ := strings.Cut(strings.TrimSpace(line), " ")

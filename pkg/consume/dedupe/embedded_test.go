@@ -116,7 +116,7 @@ func TestFileGrowsWithItsKeysAndReusesTheRoomOfExpiredOnes(t *testing.T) {
 // sample is a file of format 1, with keys 0 to 99 in its table and 100 to 109 in its journal.
 func sample(t testing.TB) []byte {
 	t.Helper()
-	file, err := os.Open("testdata/v1.keys.gz")
+	file, err := os.Open("../../../testdata/formats/dedupe/v1.keys.gz")
 	check(t, err)
 	defer file.Close()
 	reader, err := gzip.NewReader(file)

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume/sink"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // obedient is a worker that does what each body says, and logs what it has read.

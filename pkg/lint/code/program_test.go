@@ -21,7 +21,7 @@ func (emptyIndex) Package(string, *syntax.File) *syntax.Class           { return
 // Code that is half written must not stop the check, nor put a consumer outside its file.
 func TestDamagedCodeIsStillEvaluated(t *testing.T) {
 	var samples []txtar.File
-	cases, _ := filepath.Glob("../repo/testdata/cases/*.txtar")
+	cases, _ := filepath.Glob("../../../testdata/lint/*.txtar")
 	for _, name := range cases {
 		archive, err := txtar.ParseFile(name)
 		if err != nil {

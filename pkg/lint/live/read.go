@@ -13,10 +13,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/group"
-	"github.com/mqdual/mqdual/pkg/guard"
 	"github.com/mqdual/mqdual/pkg/lint"
 )
 
@@ -86,10 +86,10 @@ func (v *visit) read(ctx context.Context) {
 }
 
 func (v *visit) identify(ctx context.Context) (err error) {
-	v.Survey, err = guard.Ask(ctx, v.reader)
+	v.Survey, err = change.Ask(ctx, v.reader)
 	// A broker that starts or stops reaches its name servers one after another.
 	if err == nil && v.Survey.Disagreement() != "" && cluster.Sleep(ctx, pause) == nil {
-		v.Survey, err = guard.Ask(ctx, v.reader)
+		v.Survey, err = change.Ask(ctx, v.reader)
 	}
 	switch {
 	case err != nil:
@@ -121,7 +121,7 @@ func (v *visit) keepTo(nameServer string) error {
 }
 
 func (v *visit) readBrokers(ctx context.Context) {
-	brokers, err := cluster.Gather(v.Survey.Brokers, func(listed guard.Broker) (*lint.Broker, error) {
+	brokers, err := cluster.Gather(v.Survey.Brokers, func(listed change.Broker) (*lint.Broker, error) {
 		b := &lint.Broker{Broker: cluster.Broker(listed)}
 		var asking sync.WaitGroup
 		defer asking.Wait()

@@ -82,7 +82,7 @@ func describe(t *testing.T, dir string) string {
 
 // Each archive is a repository, and its comment is what lint must make of it, however its files are saved.
 func TestRepositories(t *testing.T) {
-	cases, _ := filepath.Glob("testdata/cases/*.txtar")
+	cases, _ := filepath.Glob("../../../testdata/lint/*.txtar")
 	if len(cases) == 0 {
 		t.Fatal("no cases")
 	}
@@ -163,7 +163,7 @@ func TestLinksAreFollowedOnce(t *testing.T) {
 }
 
 func FuzzFiles(f *testing.F) {
-	cases, _ := filepath.Glob("testdata/cases/*.txtar")
+	cases, _ := filepath.Glob("../../../testdata/lint/*.txtar")
 	names := []string{"A.java", "A.kt", "a.go", "a.xml", "application.yml", "application.properties", "k.yaml"}
 	for _, name := range cases {
 		archive, err := txtar.ParseFile(name)

@@ -39,7 +39,7 @@ func later(m *message.Message, millis int64) *message.Message {
 // sampleTable creates the table of the sample, with one change, and returns the sample's INSERT.
 func (d database) sampleTable(s *Sink, old, replacement string) (insert string) {
 	d.Helper()
-	sample, err := os.ReadFile("testdata/v1-" + d.kind + ".sql")
+	sample, err := os.ReadFile("../../../../testdata/formats/sql/v1-" + d.kind + ".sql")
 	d.must(err)
 	create, insert, _ := strings.Cut(strings.ReplaceAll(string(sample), "messages", s.settings.Table), "INSERT")
 	d.execute(s, strings.Replace(create, old, replacement, 1))

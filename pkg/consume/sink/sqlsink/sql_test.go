@@ -16,10 +16,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/mqdual/mqdual/internal/testbed"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
 	"github.com/mqdual/mqdual/pkg/message"
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 // database is the place of one test.
@@ -222,7 +222,7 @@ func updateNeverGoesBack(d database) {
 
 func badRowOrBadTable(d database) {
 	s := d.open("strict", "", "")
-	sample, err := os.ReadFile("testdata/v1-" + d.kind + ".sql")
+	sample, err := os.ReadFile("../../../../testdata/formats/sql/v1-" + d.kind + ".sql")
 	d.must(err)
 	create, _, _ := strings.Cut(strings.Replace(string(sample), "messages", "strict", 1), "INSERT")
 	recreate := func(old, replacement string) *Sink {
@@ -248,7 +248,7 @@ func badRowOrBadTable(d database) {
 
 func format1IsContinued(d database) {
 	s := d.open("messages", "", "")
-	sample, err := os.ReadFile("testdata/v1-" + d.kind + ".sql")
+	sample, err := os.ReadFile("../../../../testdata/formats/sql/v1-" + d.kind + ".sql")
 	d.must(err)
 	d.execute(s, string(sample))
 	d.deliver(s, at(0, "", "stored by format 1"), at(1, "", "new"))

@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mqdual/mqdual/pkg/change"
+	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/consume"
+)
+
+// exitCode is an error that sets the exit code and prints nothing. Return it alone when the
+// output has already said everything, or with errors.Join beside an error to print.
+type exitCode int
+
+const (
+	exitFound       exitCode = 1
+	exitUsage       exitCode = 2
+	exitIncomplete  exitCode = 3
+	exitRefused     exitCode = 4
+	exitUnconfirmed exitCode = 5
+)
+
+func (exitCode) Error() string { return "" }
+
+// report prints a command's error and returns the highest exit code that applies.
+func (a *app) report(err error) int {
+	if err == nil {
+		return 0
+	}
+	if text := strings.TrimSpace(err.Error()); text != "" {
+		// A failed call leaves it to its caller to name the cluster.
+		if failure, ok := errors.AsType[*cluster.Error](err); ok && strings.HasPrefix(text, failure.Error()) {
+			text = "cluster " + failure.Cluster + ": " + text
+		}
+		fmt.Fprintln(a.Err, "mqdual:", safeLines(config.WithoutPasswords(text)))
+	}
+	return int(codeOf(err))
+}
+
+func codeOf(err error) exitCode {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		var highest exitCode
+		for _, inner := range joined.Unwrap() {
+			highest = max(highest, codeOf(inner))
+		}
+		return highest
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return code
+	}
+	if onlyRejected(err) {
+		return exitFound
+	}
+	if _, ok := errors.AsType[*change.Refusal](err); ok {
+		return exitRefused
+	}
+	if _, ok := errors.AsType[*config.Error](err); ok {
+		return exitUsage
+	}
+	return exitIncomplete
+}
+
+// onlyRejected reports whether all that went wrong is that a drain has left rejected messages.
+func onlyRejected(err error) bool {
+	switch wrapper := err.(type) { //nolint:errorlint // It walks the tree itself.
+	case *consume.RejectedError:
+		return true
+	case interface{ Unwrap() error }:
+		return onlyRejected(wrapper.Unwrap())
+	case interface{ Unwrap() []error }:
+		return !slices.ContainsFunc(wrapper.Unwrap(), func(inner error) bool { return !onlyRejected(inner) })
+	}
+	return false
+}

@@ -1,0 +1,146 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/service/control"
+	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/consume"
+)
+
+func (s *Service) followConfig(ctx context.Context, reload <-chan os.Signal) {
+	var polls <-chan time.Time
+	if s.file.path != "" {
+		polls = time.Tick(pollInterval)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-reload:
+			_, _ = s.Reload() // It logs how it went.
+		case now := <-polls:
+			if changed, err := s.file.poll(now, s.apply); changed {
+				s.noteReload(err)
+			}
+		}
+	}
+}
+
+// Reload reads the config file now. If it fails, the old config goes on running.
+func (s *Service) Reload() (done control.Reloaded, err error) {
+	if s.file.path == "" {
+		err = config.Errorf("this run has no config file that can be read again")
+		s.log.Warn(err.Error())
+		return done, err
+	}
+	err = s.file.reload(func(specs []Spec) (err error) {
+		done, err = s.change(specs)
+		return err
+	})
+	if s.noteReload(err); err != nil {
+		err = config.Errorf("%v\nThe old config is still running.", err)
+	}
+	return done, err
+}
+
+func (s *Service) apply(specs []Spec) error {
+	_, err := s.change(specs)
+	return err
+}
+
+func (s *Service) noteReload(err error) {
+	s.mu.Lock()
+	if s.configError = err; err == nil {
+		s.reloads++
+	} else {
+		s.refusedReloads++
+	}
+	s.mu.Unlock()
+	if err != nil {
+		s.log.Error("config refused; the old one is still running", "error", err)
+	}
+}
+
+// change makes the run match specs, and touches no consumer that already does.
+func (s *Service) change(specs []Spec) (control.Reloaded, error) {
+	done := control.Reloaded{Schema: control.Schema, Started: []string{}, Restarted: []string{}, Adjusted: []string{}, Stopped: []string{}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.checkSinks(specs); err != nil {
+		return done, errors.Join(err, discard(specs))
+	}
+	next := map[control.Name]*consumer{}
+	var add []consume.Consumer
+	var kept []Spec
+	for _, spec := range specs {
+		before := s.consumers[spec.name()]
+		c := newConsumer(spec, before)
+		switch next[spec.name()] = c; {
+		case before == nil:
+			add, done.Started = append(add, c.runnable()), append(done.Started, spec.Name)
+		case !reflect.DeepEqual(before.spec.fixed(), spec.fixed()):
+			add, done.Restarted = append(add, c.runnable()), append(done.Restarted, spec.Name)
+		default:
+			kept, c.sink, c.progress = append(kept, spec), before.sink, before.progress
+		}
+	}
+	var stop []consume.Selector
+	for _, name := range slices.SortedFunc(maps.Keys(s.consumers), compareNames) {
+		if next[name] == nil {
+			stop, done.Stopped = append(stop, s.consumers[name].spec.selector()), append(done.Stopped, name.Consumer)
+		}
+	}
+	if err := s.runner.Replace(stop, add...); err != nil {
+		return done, errors.Join(err, discard(specs))
+	}
+
+	previous, err := s.consumers, discard(kept)
+	s.consumers = next
+	for _, spec := range kept {
+		before, c := previous[spec.name()], next[spec.name()]
+		if !reflect.DeepEqual(before.values().Settings(), c.values().Settings()) {
+			err, done.Adjusted = errors.Join(err, s.enforce(c, before.values())), append(done.Adjusted, spec.Name)
+		}
+	}
+	if err != nil {
+		s.log.Warn("trouble in applying the config", "error", err)
+	}
+	s.log.Info("config reloaded", "started", done.Started, "restarted", done.Restarted, "adjusted", done.Adjusted, "stopped", done.Stopped)
+	return done, nil
+}
+
+// checkSinks refuses what a file that ends too early looks like: a consumer with no sink, whose
+// messages would be printed into the log and committed.
+func (s *Service) checkSinks(specs []Spec) error {
+	printing := slices.ContainsFunc(slices.Collect(maps.Values(s.consumers)), func(c *consumer) bool { return c.spec.prints() })
+	for _, spec := range specs {
+		before := s.consumers[spec.name()]
+		if spec.Declared.Sink == nil && (before == nil && !printing || before != nil && !before.spec.prints()) {
+			return config.Errorf("consumer %s names no sink, so the file may be incomplete; to print its messages, write sink: stdout", spec.Name)
+		}
+	}
+	return nil
+}
+
+func (s Spec) prints() bool { return s.Declared.Sink.Kind() == "stdout" }
+
+// fixed is all that takes a restart of the consumer to change.
+type fixed struct {
+	declared        config.Consumer
+	cluster, target config.Cluster
+}
+
+func (s Spec) fixed() fixed {
+	f := fixed{s.Declared, s.Cluster, s.Target}
+	_, f.declared.Tuning = control.SplitTuning(s.Tuning)
+	f.cluster.Source, f.cluster.Env = "", "" // A line number and a label.
+	f.target.Source, f.target.Env = "", ""
+	return f
+}

@@ -1,0 +1,222 @@
+package sim
+
+import (
+	"fmt"
+	"maps"
+	"sync"
+
+	"github.com/mqdual/mqdual/pkg/cluster/wire"
+)
+
+const (
+	permRead      = 4
+	permReadWrite = 6
+
+	retryPrefix      = "%RETRY%"
+	deadLetterPrefix = "%DLQ%"
+)
+
+// Topic is a topic's configuration on one broker.
+type Topic struct {
+	ReadQueues  int `json:"readQueueNums"`
+	WriteQueues int `json:"writeQueueNums"`
+	Perm        int `json:"perm"`
+}
+
+type groupConfig struct {
+	Name             string `json:"groupName"`
+	ConsumeEnabled   bool   `json:"consumeEnable"`
+	BroadcastEnabled bool   `json:"consumeBroadcastEnable"`
+	RetryQueues      int    `json:"retryQueueNums"`
+	MaxRetries       int    `json:"retryMaxTimes"`
+}
+
+func defaultGroup(name string) groupConfig { return groupConfig{name, true, true, 1, 16} }
+
+// queueKey names a queue within a broker, and groupQueue one group's view of it.
+type (
+	queueKey struct {
+		topic string
+		id    int
+	}
+	groupQueue struct {
+		group string
+		queueKey
+	}
+)
+
+// Broker is one master. Its exported methods change it directly, also while it is stalled.
+type Broker struct {
+	*Server
+	Name string
+
+	options Options
+
+	// state guards all that follows. Request handlers run with it held, and release it to wait.
+	state     sync.Mutex
+	topics    map[string]Topic
+	groups    map[string]groupConfig
+	queues    map[queueKey]*queue
+	commitLog map[int64]*record
+	logEnd    int64
+	offsets   map[groupQueue]int64
+	resets    map[groupQueue]int64 // Resets that no pull has taken yet.
+	locks     map[groupQueue]lease
+	online    map[string]*onlineGroup
+	pullCap   struct{ messages, bytes int }
+	// delivered is how far each delay level has been moved to the real topics.
+	delivered map[int]int64
+}
+
+func newBroker(name string, options Options) (b *Broker, err error) {
+	b = &Broker{
+		Name: name, options: options,
+		topics: map[string]Topic{}, groups: map[string]groupConfig{"TOOLS_CONSUMER": defaultGroup("TOOLS_CONSUMER")},
+		queues: map[queueKey]*queue{}, commitLog: map[int64]*record{}, offsets: map[groupQueue]int64{},
+		resets: map[groupQueue]int64{}, locks: map[groupQueue]lease{}, online: map[string]*onlineGroup{},
+	}
+	b.delivered = map[int]int64{}
+	b.ensureTopic(scheduleTopic, delayLevels)
+	b.SetPullCap(32, 256<<10)
+	b.Server, err = listen(options.Version5, b.serve)
+	return b, err
+}
+
+// request is a frame with lenient accessors: a number that is missing reads as zero.
+type request struct {
+	*wire.Frame
+	conn *wire.Conn
+}
+
+func (r request) text(name string) string { return r.Fields.Get(name) }
+
+func (r request) number(name string) int64 {
+	value, _ := r.Fields.Int(name)
+	return value
+}
+
+func (r request) queue() queueKey { return queueKey{r.text("topic"), int(r.number("queueId"))} }
+
+func (r request) groupQueue() groupQueue { return groupQueue{r.text("consumerGroup"), r.queue()} }
+
+func offsetReply(offset int64) *wire.Frame {
+	return &wire.Frame{Fields: wire.Fields{wire.Number("offset", offset)}}
+}
+
+func (b *Broker) serve(conn *wire.Conn, frame *wire.Frame) *wire.Frame {
+	b.state.Lock()
+	defer b.state.Unlock()
+	r := request{frame, conn}
+	switch r.Code {
+	case wire.Pull:
+		return b.pull(r)
+	case wire.Send, wire.SendBatch:
+		return b.send(r)
+	case wire.ViewMessage:
+		return b.viewMessage(r)
+	case wire.SendBack:
+		return b.sendBack(r)
+	case wire.MinOffset:
+		return offsetReply(b.queue(r.queue()).min)
+	case wire.MaxOffset:
+		return offsetReply(b.queue(r.queue()).max())
+	case wire.SearchOffset:
+		return offsetReply(b.search(r.queue(), r.number("timestamp")))
+	case wire.TopicStats:
+		return b.topicStats(r.text("topic"))
+	case wire.QueryOffset:
+		return b.queryOffset(r)
+	case wire.UpdateOffset:
+		return b.updateOffset(r)
+	case wire.AllOffsets:
+		return b.allOffsets()
+	case wire.DelayOffsets:
+		return replyWith("offsetTable", wire.Marshal(b.delivered))
+	case wire.BrokerRuntime:
+		return replyWith("table", wire.Marshal(map[string]string{"commitLogMaxOffset": fmt.Sprint(b.logEnd), "dispatchBehindBytes": "0"}))
+	case wire.Reset:
+		return b.reset(r)
+	case wire.Heartbeat:
+		return b.heartbeat(r)
+	case wire.Unregister:
+		return b.unregister(r)
+	case wire.MemberIDs:
+		return b.memberIDs(r.text("consumerGroup"))
+	case wire.Connections:
+		return b.connections(r.text("consumerGroup"))
+	case wire.RunningInfo:
+		return b.runningInfo(r)
+	case wire.LockQueues, wire.UnlockQueues:
+		return b.lock(r)
+	}
+	return b.configure(r)
+}
+
+func (b *Broker) configure(r request) *wire.Frame {
+	switch r.Code {
+	case wire.AllTopics:
+		return replyWith("topicConfigTable", wire.Marshal(b.topics))
+	case wire.AllGroups:
+		return replyWith("subscriptionGroupTable", wire.Marshal(b.groups))
+	case wire.BrokerConfig:
+		body := fmt.Appendf(nil, "brokerName=%s\nfileReservedTime=72\nautoCreateSubscriptionGroup=%t\n", b.Name, !b.options.NoGroupCreation)
+		if b.version5 {
+			body = append(body, "useServerSideResetOffset=true\n"...)
+		}
+		return &wire.Frame{Body: body}
+	case wire.CreateTopic:
+		b.topics[r.text("topic")] = Topic{int(r.number("readQueueNums")), int(r.number("writeQueueNums")), int(r.number("perm"))}
+	case wire.DeleteTopic:
+		delete(b.topics, r.text("topic"))
+		maps.DeleteFunc(b.queues, func(key queueKey, _ *queue) bool { return key.topic == r.text("topic") })
+	case wire.CreateGroup:
+		group := defaultGroup("")
+		if err := wire.Unmarshal(r.Body, &group); err != nil {
+			return refusal(wire.SystemError, "%v", err)
+		}
+		b.groups[group.Name] = group
+	case wire.DeleteGroup:
+		delete(b.groups, r.text("groupName"))
+	default:
+		return unsupported(r.Frame)
+	}
+	return &wire.Frame{}
+}
+
+// CreateTopic creates or resizes a topic.
+func (b *Broker) CreateTopic(name string, queues int) {
+	b.state.Lock()
+	defer b.state.Unlock()
+	b.topics[name] = Topic{queues, queues, permReadWrite}
+}
+
+func (b *Broker) ensureTopic(name string, queues int) {
+	if _, exists := b.topics[name]; !exists {
+		b.topics[name] = Topic{queues, queues, permReadWrite}
+	}
+}
+
+func (b *Broker) allTopics() map[string]Topic {
+	b.state.Lock()
+	defer b.state.Unlock()
+	return maps.Clone(b.topics)
+}
+
+// findGroup creates a group that is missing, as the requests of consumers do.
+func (b *Broker) findGroup(name string) (groupConfig, bool) {
+	if _, exists := b.groups[name]; !exists && !b.options.NoGroupCreation {
+		b.groups[name] = defaultGroup(name)
+	}
+	group, exists := b.groups[name]
+	return group, exists
+}
+
+func noGroup(name string) *wire.Frame {
+	return refusal(wire.NoGroup, "subscription group [%s] does not exist", name)
+}
+
+func noTopic(name string) *wire.Frame { return refusal(wire.NoTopic, "topic[%s] not exist", name) }
+
+func (b *Broker) named(key queueKey) wire.Queue {
+	return wire.Queue{Topic: key.topic, BrokerName: b.Name, QueueID: key.id}
+}

@@ -1,0 +1,172 @@
+package situations
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/mqdual/mqdual/test/testbed"
+)
+
+// command is one way of asking.
+type command struct {
+	name string
+	line func(s *site) string
+	// hurry is added where the command is expected to give up.
+	hurry string
+	// exit is the code of a true answer, and isTrue checks the rest of one.
+	exit   func(s *site) int
+	isTrue func(t *testing.T, s *site, p *testbed.Process) bool
+	// wroteNothing, for a command that writes, checks that a refusal left the cluster as it was.
+	wroteNothing func(t *testing.T, s *site) bool
+	// after sees every run, whatever its answer.
+	after func(s *site, p *testbed.Process)
+}
+
+func line(text string) func(*site) string { return func(*site) string { return text } }
+
+func exits(code int) func(*site) int { return func(*site) int { return code } }
+
+func field(p *testbed.Process, path string) gjson.Result { return gjson.Get(p.Stdout.String(), path) }
+
+func isCount(p *testbed.Process, path string, want int) bool {
+	return field(p, path).Raw == fmt.Sprint(want)
+}
+
+func printed(p *testbed.Process) (bodies []string) {
+	for _, line := range p.Stdout.Lines() {
+		bodies = append(bodies, gjson.Get(line, "body").String())
+	}
+	return bodies
+}
+
+func prints(messages func(*site) []testbed.Sent) func(*testing.T, *site, *testbed.Process) bool {
+	return func(_ *testing.T, s *site, p *testbed.Process) bool { return sameSet(printed(p), bodies(messages(s))) }
+}
+
+func lastUnread(s *site) []testbed.Sent { return s.unread[len(s.unread)-1:] }
+
+var commands = []command{{
+	name: "lag", line: line("lag --cluster site -g {read} -o json"), exit: exits(0),
+	isTrue: func(_ *testing.T, s *site, p *testbed.Process) bool {
+		return isCount(p, "clusters.0.groups.0.lag", len(s.unread)) && isCount(p, "clusters.0.groups.0.dead_letters", len(s.dead)) &&
+			field(p, "clusters.0.groups.0.state").String() != "caught-up"
+	},
+}, {
+	name: "lag --max-lag", exit: exits(1),
+	line: func(s *site) string { return fmt.Sprint("lag --cluster site -g {read} --max-lag ", len(s.unread)-1) },
+}, {
+	name: "lag --wait", line: line("lag --cluster site -g {read} --wait --timeout 5s"), exit: exits(1),
+}, {
+	name: "peek", line: line("peek --cluster site -t {topic} --limit 1000 -o json"), exit: exits(0),
+	isTrue: prints(func(s *site) []testbed.Sent { return s.stored }),
+}, {
+	name: "peek --from", line: line("peek --cluster site -t {topic} --from -1h --limit 0 -o json"), exit: exits(0),
+	isTrue: prints(func(s *site) []testbed.Sent { return s.stored }),
+}, {
+	name: "peek --key", exit: exits(0), isTrue: prints(lastUnread),
+	line: func(s *site) string { return "peek --cluster site -t {topic} -o json --key " + lastUnread(s)[0].Body },
+}, {
+	name: "peek --id", exit: exits(0), isTrue: prints(lastUnread),
+	line: func(s *site) string { return "peek --cluster site -t {topic} -o json --id " + lastUnread(s)[0].ID },
+}, {
+	name: "reconcile", exit: exits(1),
+	line: func(s *site) string { return "reconcile site/{topic} copies/" + s.partialCopy + " --grace 0s -o json" },
+	isTrue: func(_ *testing.T, s *site, p *testbed.Process) bool {
+		return isCount(p, "sides.0.messages", len(s.stored)) && isCount(p, "sides.1.missing", len(s.unread))
+	},
+}, {
+	name: "dlq list", line: line("dlq list --cluster site -g {read} -o json"), exit: exits(0),
+	isTrue: func(_ *testing.T, s *site, p *testbed.Process) bool { return isCount(p, "dead_letters", len(s.dead)) },
+}, {
+	name: "dlq export", line: line("dlq export --cluster site -g {read}"), exit: exits(0),
+	isTrue: prints(func(s *site) []testbed.Sent { return s.dead }),
+}, {
+	name: "dlq redrive", line: line("dlq redrive --cluster site -g {redrive} --execute --confirm site"), exit: exits(0),
+	isTrue: func(t *testing.T, s *site, _ *testbed.Process) bool {
+		return sameSet(bodiesOn(t, s.Cluster, "%RETRY%"+s.groups["redrive"]), bodies(s.dead))
+	},
+}, {
+	name: "reset preview", line: line("reset --cluster site -g {read} -t {topic} --to earliest -o json"), exit: exits(0),
+	isTrue: func(_ *testing.T, s *site, p *testbed.Process) bool {
+		return isCount(p, "replay", len(s.stored)-len(s.unread))
+	},
+}, {
+	name: "reset", line: line("reset --cluster site -g {reset} -t {topic} --to latest --execute --confirm site --allow-skip"), exit: exits(0),
+	isTrue: func(t *testing.T, s *site, _ *testbed.Process) bool {
+		return s.Committed(t, s.groups["reset"], s.topic) == int64(len(s.stored))
+	},
+	wroteNothing: func(t *testing.T, s *site) bool {
+		return s.Committed(t, s.groups["reset"], s.topic) == s.Committed(t, s.groups["read"], s.topic)
+	},
+}, {
+	name: "run", line: line("run --only print --until-drained"), hurry: "--give-up-after 3s", exit: exits(0),
+	after:  func(s *site, p *testbed.Process) { s.delivered = append(s.delivered, printed(p)...) },
+	isTrue: func(_ *testing.T, s *site, _ *testbed.Process) bool { return sameSet(s.delivered, bodies(s.unread)) },
+}, {
+	name: "bridge", line: line("run --only bridge --until-drained"), hurry: "--give-up-after 3s", exit: exits(0),
+	isTrue: func(t *testing.T, s *site, _ *testbed.Process) bool {
+		// A broker confirms a message before it can be pulled.
+		testbed.Eventually(t, "the copies", func() bool { return len(bodiesOn(t, s.copies, s.bridged)) >= len(s.unread) })
+		return sameSet(bodiesOn(t, s.copies, s.bridged), bodies(s.unread))
+	},
+}, {
+	name: "lint --live", line: line("lint --live --cluster site -g {read} -o json"),
+	exit: func(s *site) int { return s.lintExit },
+	isTrue: func(t *testing.T, s *site, p *testbed.Process) bool {
+		return field(p, "clusters.0.complete").Bool() && isCount(p, "clusters.0.brokers.#", len(s.Masters(t)))
+	},
+}}
+
+func bodiesOn(t *testing.T, c *testbed.Cluster, topic string) (bodies []string) {
+	for _, m := range readAll(t, c, topic) {
+		bodies = append(bodies, string(m.Body))
+	}
+	return bodies
+}
+
+// expectation says which commands a situation keeps from the truth.
+type expectation struct {
+	// hiddenFrom are names of commands, or "*" for all. Those may still find the truth by other means.
+	hiddenFrom []string
+	// cause is what they must say if they do not.
+	cause string
+}
+
+// everyCommand runs all commands side by side, and judges each.
+func (s *site) everyCommand(t *testing.T, want expectation) {
+	t.Helper()
+	hidden := func(c command) bool {
+		return slices.Contains(want.hiddenFrom, "*") || slices.Contains(want.hiddenFrom, c.name)
+	}
+	processes := make([]*testbed.Process, len(commands))
+	for i, c := range commands {
+		line := c.line(s)
+		if hidden(c) {
+			line += " " + c.hurry
+		}
+		processes[i] = s.start(t, line)
+	}
+	for i, c := range commands {
+		p := processes[i]
+		exit := p.Wait(t)
+		if c.after != nil {
+			c.after(s, p)
+		}
+		switch {
+		case hidden(c) && (exit == 3 || exit == 4):
+			if !strings.Contains(p.Stdout.String()+p.Stderr.String(), want.cause) {
+				t.Errorf("%s does not say %q: %s", c.name, want.cause, p)
+			}
+			if c.wroteNothing != nil && (exit != 4 || !c.wroteNothing(t, s)) {
+				t.Errorf("%s must be refused with exit 4, and write nothing: %s", c.name, p)
+			}
+		case exit != c.exit(s) || c.isTrue != nil && !c.isTrue(t, s, p):
+			t.Errorf("%s is wrong; the truth is exit %d, and %d stored, %d unread and %d dead: %s",
+				c.name, c.exit(s), len(s.stored), len(s.unread), len(s.dead), p)
+		}
+	}
+}
