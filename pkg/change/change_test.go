@@ -15,13 +15,13 @@ import (
 )
 
 func identify(t *testing.T, own config.Cluster, others ...config.Cluster) (change.Identity, error) {
-	own.Timeout = testbed.Patience
+	own.Timeout = testbed.Timeout
 	reader, err := cluster.NewReader(own)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer reader.Close()
-	identity, _, err := change.Identify(t.Context(), reader, others, testbed.Patience)
+	identity, _, err := change.Identify(t.Context(), reader, others, testbed.Timeout)
 	return identity, err
 }
 
@@ -48,7 +48,7 @@ func TestClustersAreToldApartByTheirBrokers(t *testing.T) {
 		wantRefusal(t, err, other.NameServer()+" knows broker-a ("+other.Masters(t)[testbed.BrokerA]+")")
 
 		_, port, _ := net.SplitHostPort(own.NameServer())
-		alias := config.Cluster{Name: "alias", NameServers: []string{other.NameServer(), "localhost:" + port}, Timeout: testbed.Patience}
+		alias := config.Cluster{Name: "alias", NameServers: []string{other.NameServer(), "localhost:" + port}, Timeout: testbed.Timeout}
 		_, err = identify(t, own.Config, alias)
 		wantRefusal(t, err, "are the same cluster")
 		alias.Namespace = "blue"

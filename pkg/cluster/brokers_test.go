@@ -23,7 +23,7 @@ import (
 
 // readerOf has a timeout that outlasts a starved name server.
 func readerOf(t *testing.T, nameServers []string) *cluster.Reader {
-	return open(t, config.Cluster{Name: "listed", NameServers: nameServers, Timeout: testbed.Patience})
+	return open(t, config.Cluster{Name: "listed", NameServers: nameServers, Timeout: testbed.Timeout})
 }
 
 func open(t *testing.T, settings config.Cluster) *cluster.Reader {
@@ -147,7 +147,7 @@ func TestASlowNameServerIsAwaitedWhileItMayKnowMore(t *testing.T) {
 	t.Parallel()
 	quick, slow := newListing(t, brokerA), newListing(t, brokerA, brokerB)
 	slow.delay.Store(int64(time.Second))
-	settings := config.Cluster{NameServers: []string{quick.address, slow.address}, State: t.TempDir(), Timeout: testbed.Patience}
+	settings := config.Cluster{NameServers: []string{quick.address, slow.address}, State: t.TempDir(), Timeout: testbed.Timeout}
 	for _, when := range []string{"nothing is known of it", "its broker is missed"} {
 		if got := describe(t, open(t, settings)); got != "a,b" {
 			t.Errorf("when %s: got %q", when, got)
@@ -245,7 +245,7 @@ func TestExactlyTheBrokersThatWereSeenAndNotForgottenAreMissed(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(15, 36))
 	servers := []*listing{newListing(t), newListing(t)}
-	settings := config.Cluster{NameServers: []string{servers[0].address, servers[1].address}, State: t.TempDir(), Timeout: testbed.Patience}
+	settings := config.Cluster{NameServers: []string{servers[0].address, servers[1].address}, State: t.TempDir(), Timeout: testbed.Timeout}
 	names, expected := []string{"b", "c/../d", "机房@e"}, map[string]bool{}
 	for round := range 200 {
 		lists, up := [][]string{{brokerA}, {brokerA}}, []string{"a"}

@@ -35,9 +35,9 @@ type ScanOptions struct {
 	Filter message.Filter
 	// Buffer bounds the memory of all spans together. The default holds 16 MiB.
 	Buffer *Buffer
-	// Patience is how long a span may keep failing before it is given up. The default is the
+	// RetryTimeout is how long a span may keep failing before it is given up. The default is the
 	// cluster's timeout. A denial or a missing topic is not tried again.
-	Patience time.Duration
+	RetryTimeout time.Duration
 }
 
 // NewScanBuffer makes a scan's default buffer, for several scans to share.
@@ -91,7 +91,7 @@ var ErrEndSpan = errors.New("the span is not wanted any further")
 func (r *Reader) Scan(ctx context.Context, spans []Span, options ScanOptions, visit func(Stretch) error) ([]SpanResult, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	options.Patience = cmp.Or(options.Patience, r.config.Timeout)
+	options.RetryTimeout = cmp.Or(options.RetryTimeout, r.config.Timeout)
 	if options.Buffer == nil {
 		options.Buffer = NewScanBuffer()
 	}
@@ -184,7 +184,7 @@ func (s scan) next(ctx context.Context, stream *Stream, broker *Broker) (Batch, 
 			return stream.SkipTo(corrupt.Offset + 1), corrupt, nil
 		}
 		if deadline.IsZero() {
-			deadline = time.Now().Add(s.Patience)
+			deadline = time.Now().Add(s.RetryTimeout)
 		}
 		if !passing(err) || time.Now().Add(pause).After(deadline) {
 			return batch, nil, err

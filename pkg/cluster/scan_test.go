@@ -18,7 +18,7 @@ import (
 func wholeTopic(t *testing.T, c *testbed.Cluster, topic string) (*cluster.Reader, []cluster.Span) {
 	t.Helper()
 	config := c.Config
-	config.Timeout = testbed.Patience
+	config.Timeout = testbed.Timeout
 	reader, err := cluster.NewReader(config)
 	if err != nil {
 		t.Fatal(err)
@@ -109,7 +109,7 @@ func TestScanGivesUpOnlyWhatCannotBeRead(t *testing.T) {
 	reader, spans := wholeTopic(t, c, topic)
 	simulated.Brokers[1].SetDown(true)
 	spans[1].Until = 11 // One more than the queue has.
-	offsets, results := scanOffsets(t, reader, spans, cluster.ScanOptions{Patience: 200 * time.Millisecond})
+	offsets, results := scanOffsets(t, reader, spans, cluster.ScanOptions{RetryTimeout: 200 * time.Millisecond})
 	for i, want := range []int{10, 10, 0, 0} {
 		if len(offsets[i]) != want || results[i].Next != int64(want) || (results[i].Err == nil) != (i == 0) {
 			t.Errorf("span %d: %+v with offsets %v", i, results[i], offsets[i])

@@ -22,7 +22,7 @@ func startSchedule(t *testing.T, namespace string) (*sim.Broker, func() (map[str
 	t.Helper()
 	simulated, c := simtest.Start(t, sim.Options{RetryDelay: time.Hour})
 	settings := c.Config
-	settings.Namespace, settings.Timeout = namespace, testbed.Patience
+	settings.Namespace, settings.Timeout = namespace, testbed.Timeout
 	reader, err := cluster.NewReader(settings)
 	if err != nil {
 		t.Fatal(err)

@@ -36,7 +36,7 @@ func newStreamBed(t *testing.T, options cluster.StreamOptions) streamBed {
 	options.Queue = cluster.Queue{Topic: c.Topic(t, 1), BrokerName: testbed.BrokerA}
 	c.CreateGroup(t, streamGroup)
 	config := c.Config
-	config.Timeout = testbed.Patience
+	config.Timeout = testbed.Timeout
 	member, err := cluster.NewMember(config, cluster.Membership{Group: streamGroup})
 	if err != nil {
 		t.Fatal(err)
@@ -117,7 +117,7 @@ func TestPullingAheadReturnsEachMessageOnceAndInOrder(t *testing.T) {
 					t.Fatalf("from %d to %d: got %d messages, want %d", from, end, len(got), len(want))
 				}
 			}
-			ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+			ctx, cancel := context.WithTimeout(t.Context(), testbed.Timeout)
 			defer cancel()
 			for next := int64(0); next < int64(count) || !obeyed; {
 				if next >= resetAt && !asked {
@@ -224,11 +224,11 @@ func TestAStreamStopsAtItsShareOfTheBuffer(t *testing.T) {
 	bed.store(200, anyTag, strings.Repeat("x", 50<<10))
 	var held []cluster.Batch
 	for {
-		patience := testbed.Patience
+		timeout := testbed.Timeout
 		if buffer.Held().Bytes >= 1<<20 {
-			patience = 500 * time.Millisecond
+			timeout = 500 * time.Millisecond
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(t.Context(), timeout)
 		batch, err := bed.Next(ctx, bed.broker)
 		if cancel(); err != nil {
 			break

@@ -14,9 +14,9 @@ func TestAClientIsAskedOneThingAtATimeAndRestsAfterSilence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var ts turns
 		start := time.Now()
-		ask := func(client string, patience, takes time.Duration, outcome, want error, ends time.Duration) {
+		ask := func(client string, timeout, takes time.Duration, outcome, want error, ends time.Duration) {
 			t.Helper()
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
 			defer cancel()
 			_, err := ts.take(ctx, client, func(context.Context) (*wire.Frame, error) {
 				time.Sleep(takes)

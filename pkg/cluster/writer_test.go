@@ -16,7 +16,7 @@ import (
 func commitAllAtOnce(t *testing.T, c *testbed.Cluster, topic string) {
 	t.Helper()
 	config := c.Config
-	config.Timeout = testbed.Patience
+	config.Timeout = testbed.Timeout
 	writer, err := cluster.NewWriter(config)
 	if err != nil {
 		t.Fatal(err)

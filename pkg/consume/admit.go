@@ -19,8 +19,8 @@ import (
 	"github.com/mqdual/mqdual/pkg/group"
 )
 
-// memberPatience is how long a member may stay silent before the check goes on without it.
-const memberPatience = time.Second
+// memberTimeout is how long a member may stay silent before the check goes on without it.
+const memberTimeout = time.Second
 
 // propertyConsumer is where a member reports its name.
 const propertyConsumer = "MQDUAL_CONSUMER"
@@ -153,7 +153,7 @@ func (c *instance) lookAtGroup(ctx context.Context, brokers []cluster.Broker) (g
 	if failures, ok := err.(interface{ Unwrap() []error }); ok && len(failures.Unwrap()) == len(brokers) {
 		return online, failures.Unwrap()[0]
 	}
-	online.Ask(ctx, c.member.Reader, memberPatience)
+	online.Ask(ctx, c.member.Reader, memberTimeout)
 	return online, ctx.Err()
 }
 

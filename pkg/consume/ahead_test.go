@@ -115,7 +115,7 @@ func (l *roughLine) interruptBacklog(event func()) (fresh [roughQueues][]int64) 
 	defer l.open()
 	// A starved machine may see a backlog through with one pull at a time, and so needs another.
 	for round, caught, started := 0, false, time.Now(); !caught; round++ {
-		if round >= 10 && time.Since(started) > testbed.Patience {
+		if round >= 10 && time.Since(started) > testbed.Timeout {
 			l.Fatal("no queue ever had several pulls in flight")
 		}
 		l.locked(func() { l.gate, l.armed = make(chan struct{}), false })

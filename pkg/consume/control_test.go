@@ -43,7 +43,7 @@ func TestAReplacementStartsOnlyOnceTheOldSinkIsClosed(t *testing.T) {
 	renamed.Name, renamed.Concurrency, renamed.Batch = "new", 1, 1
 	first := renamed
 	first.Name, first.Sink = "old", old
-	r := start(t, consume.Options{StopTimeout: testbed.Patience}, first)
+	r := start(t, consume.Options{StopTimeout: testbed.Timeout}, first)
 	<-entered
 
 	invalid := renamed

@@ -19,7 +19,7 @@ import (
 
 func startDrain(t *testing.T, consumer consume.Consumer) *run {
 	t.Helper()
-	return start(t, consume.Options{UntilDrained: true, GiveUpAfter: testbed.Patience}, consumer)
+	return start(t, consume.Options{UntilDrained: true, GiveUpAfter: testbed.Timeout}, consumer)
 }
 
 // expectRejected waits for a drain that reads everything and leaves rejected messages.

@@ -171,7 +171,7 @@ func TestStoppingWaitsForHandlersUntilTheDeadline(t *testing.T) {
 		for _, finishes := range []bool{true, false} {
 			release := make(chan struct{})
 			in := &inbox{decide: blockOn("5", release)}
-			consumer, options, want := consumerOf(c, topic, in), consume.Options{StopTimeout: testbed.Patience}, int64(7)
+			consumer, options, want := consumerOf(c, topic, in), consume.Options{StopTimeout: testbed.Timeout}, int64(7)
 			if !finishes {
 				options.StopTimeout, want = 200*time.Millisecond, 5
 				defer close(release)
@@ -205,7 +205,7 @@ func TestStoppingAndRestartingRepeatsNothing(t *testing.T) {
 			consumer := consumerOf(c, topic, in)
 			consumer.Order = order
 			for part := range 3 {
-				r := start(t, consume.Options{StopTimeout: testbed.Patience}, consumer)
+				r := start(t, consume.Options{StopTimeout: testbed.Timeout}, consumer)
 				in.await(t, 400*(part+1))
 				r.mustStop(t)
 			}

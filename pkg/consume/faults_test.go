@@ -214,7 +214,7 @@ func TestBulkCommitsRarelyAndStopsBeforeCore(t *testing.T) {
 	topic, in := c.Topic(t, 1), &inbox{}
 	core, bulk := consumerOf(c, topic, &inbox{}), consumerOf(c, topic, in)
 	core.Name, bulk.Name, bulk.Tier, bulk.CommitInterval = "core", "bulk", config.Bulk, time.Hour
-	r := start(t, consume.Options{StopTimeout: testbed.Patience}, bulk, core)
+	r := start(t, consume.Options{StopTimeout: testbed.Timeout}, bulk, core)
 	testbed.Eventually(t, "the bulk consumer's first pull", func() bool { return r.Status()[0].Lag != nil })
 	c.Send(t, topic, named("a")...)
 	in.await(t, 1)

@@ -14,7 +14,7 @@ import (
 // minutes. Every member, Java's too, leaves it its share. So that share goes to the next copy in the
 // list, which is also the only one that needs to ask.
 func (c *instance) findGone(ctx context.Context, list memberList) (gone []string) {
-	ctx, cancel := context.WithTimeout(ctx, memberPatience)
+	ctx, cancel := context.WithTimeout(ctx, memberTimeout)
 	defer cancel()
 	mark := c.copyMark()
 	copies := slices.DeleteFunc(slices.Clone(list.ids), func(id string) bool { return !strings.Contains(id, mark) })

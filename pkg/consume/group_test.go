@@ -21,7 +21,7 @@ import (
 func awaitOneOwnerEach(t *testing.T, c *testbed.Cluster, name, topic string, members int) {
 	t.Helper()
 	settings := c.Config
-	settings.Timeout = testbed.Patience / 4 // Giving up sooner would put a second question beside the first.
+	settings.Timeout = testbed.Timeout / 4 // Giving up sooner would put a second question beside the first.
 	reader, err := cluster.NewReader(settings)
 	if err != nil {
 		t.Fatal(err)
@@ -30,7 +30,7 @@ func awaitOneOwnerEach(t *testing.T, c *testbed.Cluster, name, topic string, mem
 	testbed.Eventually(t, "every queue to have one owner", func() bool {
 		route, _ := reader.Route(t.Context(), topic)
 		online, _ := group.Look(t.Context(), reader, []cluster.Broker{route.Broker(testbed.BrokerA)}, name)
-		online.Ask(t.Context(), reader, testbed.Patience)
+		online.Ask(t.Context(), reader, testbed.Timeout)
 		owners, busy := online.Owners(), map[string]bool{}
 		for _, queue := range route.Queues() {
 			if len(owners[queue]) != 1 {

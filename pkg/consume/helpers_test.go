@@ -87,7 +87,7 @@ func named(bodies ...string) (messages []testbed.Message) {
 // consumerOf reads a topic from its beginning, as a new group.
 func consumerOf(c *testbed.Cluster, topic string, in *inbox) consume.Consumer {
 	cluster := c.Config
-	cluster.Timeout = testbed.Patience / 4
+	cluster.Timeout = testbed.Timeout / 4
 	return consume.Consumer{
 		Cluster: cluster, Group: testbed.Unique("G"), Topics: map[string]string{topic: "*"},
 		From: config.Start{Earliest: true}, Sink: consume.Handler(in.handle),
@@ -167,7 +167,7 @@ func (r *run) awaitQueues(t *testing.T, count int) {
 
 func drain(t *testing.T, consumers ...consume.Consumer) *run {
 	t.Helper()
-	r := start(t, consume.Options{UntilDrained: true, GiveUpAfter: testbed.Patience}, consumers...)
+	r := start(t, consume.Options{UntilDrained: true, GiveUpAfter: testbed.Timeout}, consumers...)
 	if err := r.wait(t); err != nil {
 		t.Fatal(err)
 	}

@@ -13,8 +13,8 @@ const (
 	// lockTrust is half of the broker's lease, so that handlers can end before another member starts.
 	lockTrust = cluster.LockLease / 2
 	lockPoll  = 200 * time.Millisecond
-	// lockPatience is how long a handover takes before it is worth a log line.
-	lockPatience = 5 * time.Second
+	// slowHandover is how long a handover takes before it is worth a log line.
+	slowHandover = 5 * time.Second
 )
 
 var errLockLost = errors.New("the queue's lock was lost")
@@ -73,7 +73,7 @@ func (o *ownedQueue) acquire(ctx context.Context) {
 		if held {
 			return
 		}
-		if !logged && time.Since(started) > lockPatience {
+		if !logged && time.Since(started) > slowHandover {
 			logged = true
 			c.log.Info("another member holds the queue's lock; if it has died, the broker frees it within a minute", "queue", cluster.QueueName(o.queue))
 		}

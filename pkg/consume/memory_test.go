@@ -58,7 +58,7 @@ func TestAMessageNeverChangesWhileItMayBeUsed(t *testing.T) {
 			return nil
 		})
 
-		r := start(t, consume.Options{UntilDrained: true, GiveUpAfter: testbed.Patience}, keeper, borrower)
+		r := start(t, consume.Options{UntilDrained: true, GiveUpAfter: testbed.Timeout}, keeper, borrower)
 		testbed.Eventually(t, "the drain", func() bool {
 			runtime.GC()
 			countKept()

@@ -104,7 +104,7 @@ func TestKeyOrderHoldsThroughFailuresAndRebalances(t *testing.T) {
 		consumer := consumerOf(c, topic, in)
 		consumer.Order = config.OrderKey
 		consumer.Key, _ = message.ParseKey("json:order.id")
-		options := consume.Options{StopTimeout: testbed.Patience}
+		options := consume.Options{StopTimeout: testbed.Timeout}
 		running := start(t, options, consumer)
 		for part := 1; part <= 4; part++ {
 			in.await(t, part*keys*each/6)
@@ -151,7 +151,7 @@ func TestAQueueIsNotReadWhileAnotherMemberHoldsItsLock(t *testing.T) {
 	first, second := &inbox{decide: blockOn("slow", release)}, &inbox{}
 	consumer := consumerOf(c, topic, first)
 	consumer.Order = config.OrderQueue
-	holder := start(t, consume.Options{StopTimeout: testbed.Patience}, consumer)
+	holder := start(t, consume.Options{StopTimeout: testbed.Timeout}, consumer)
 	testbed.Eventually(t, "both handlers to run", func() bool { return len(first.attemptsAt("slow")) == 2 })
 
 	consumer.Sink = consume.Handler(second.handle)

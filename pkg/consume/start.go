@@ -16,8 +16,8 @@ import (
 const (
 	// seedingPause is how long another copy gets to finish committing a new group's start.
 	seedingPause = 500 * time.Millisecond
-	// seedingPatience is how long a registered broker that is out of reach holds up the others' start.
-	seedingPatience = 5 * time.Second
+	// startPointTimeout is how long a registered broker that is out of reach holds up the others' start.
+	startPointTimeout = 5 * time.Second
 )
 
 // seeding commits the start of a group that has no offset on a topic, on every queue. Left to the
@@ -123,7 +123,7 @@ func (s *seeding) givesUp(err error) bool {
 	if s.failingSince.IsZero() || unreachable >= len(mastersOf([]cluster.Route{s.route})) {
 		s.failingSince = time.Now()
 	}
-	return time.Since(s.failingSince) >= seedingPatience
+	return time.Since(s.failingSince) >= startPointTimeout
 }
 
 // outOfReach reports whether a server failed to answer at all.

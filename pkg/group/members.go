@@ -76,19 +76,19 @@ func (o *Online) Add(broker cluster.Broker, presence cluster.Presence) {
 
 // Ask asks every member for its own account, since a broker keeps only the last subscription
 // that it heard. A member that does not answer in time gets an Err.
-func (o *Online) Ask(ctx context.Context, reader *cluster.Reader, patience time.Duration) {
+func (o *Online) Ask(ctx context.Context, reader *cluster.Reader, timeout time.Duration) {
 	o.Members = cluster.Map(o.Members, func(member Member) Member {
-		member.Info, member.Err = o.AskMember(ctx, reader, member, patience, false)
+		member.Info, member.Err = o.AskMember(ctx, reader, member, timeout, false)
 		return member
 	})
 }
 
-// AskMember asks one member, with or without a dump of its threads. patience bounds each answer;
+// AskMember asks one member, with or without a dump of its threads. timeout bounds each answer;
 // a member that says it is still warming up is waited for, up to cluster.WarmUp.
-func (o *Online) AskMember(ctx context.Context, reader *cluster.Reader, member Member, patience time.Duration, withStack bool) (*cluster.RunningInfo, error) {
+func (o *Online) AskMember(ctx context.Context, reader *cluster.Reader, member Member, timeout time.Duration, withStack bool) (*cluster.RunningInfo, error) {
 	const pause = 500 * time.Millisecond
 	for waited := time.Duration(0); ; waited += pause {
-		asking, cancel := context.WithTimeoutCause(ctx, patience, cluster.ErrTimeout)
+		asking, cancel := context.WithTimeoutCause(ctx, timeout, cluster.ErrTimeout)
 		info, err := reader.RunningInfo(asking, member.via, o.Name, member.ClientID, withStack)
 		cancel()
 		if err == nil {

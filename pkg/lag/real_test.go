@@ -19,7 +19,7 @@ import (
 func monitor(t *testing.T, settings config.Cluster, options lag.Options) *lag.Monitor {
 	t.Helper()
 	if settings.Timeout == 0 {
-		settings.Timeout = testbed.Patience
+		settings.Timeout = testbed.Timeout
 	}
 	m, err := lag.NewMonitor(settings, options)
 	if err != nil {
@@ -46,7 +46,7 @@ func lookAt(t *testing.T, c *testbed.Cluster, group string) *lag.Group {
 // await looks until the only group is as wanted.
 func await(t *testing.T, m *lag.Monitor, wanted func(*lag.Cluster, *lag.Group) bool) (*lag.Cluster, *lag.Group) {
 	t.Helper()
-	for deadline := time.Now().Add(testbed.Patience); ; time.Sleep(400 * time.Millisecond) {
+	for deadline := time.Now().Add(testbed.Timeout); ; time.Sleep(400 * time.Millisecond) {
 		look := m.Look(t.Context())
 		if len(look.Groups) == 1 && wanted(look, look.Groups[0]) {
 			return look, look.Groups[0]

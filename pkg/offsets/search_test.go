@@ -33,7 +33,7 @@ func TestATimeSearchRunsSideBySideAndScansNothing(t *testing.T) {
 		}
 		select {
 		case <-many:
-		case <-time.After(testbed.Patience):
+		case <-time.After(testbed.Timeout):
 		}
 		return forward()
 	})

@@ -15,8 +15,8 @@ import (
 	"github.com/mqdual/mqdual/pkg/group"
 )
 
-// memberPatience is how long a member may take to describe itself.
-const memberPatience = 8 * time.Second
+// memberTimeout is how long a member may take to describe itself.
+const memberTimeout = 8 * time.Second
 
 // position is where a group stands in some queues.
 type position struct {
@@ -246,7 +246,7 @@ func (p *Plan) look(ctx context.Context) error {
 			"group %s broadcasts, so its offsets are on its members' disks and not on the brokers", p.Group)
 	}
 	if p.options.Online {
-		now.online.Ask(ctx, reader, memberPatience)
+		now.online.Ask(ctx, reader, memberTimeout)
 	}
 	p.now, p.Members = now, []Member{}
 	for _, member := range now.online.Members {

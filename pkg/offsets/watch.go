@@ -123,7 +123,7 @@ func (p *Plan) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (sile
 		return false // Any one broker lists the members. A failed listing must not pass for an empty one.
 	}
 	now, asked := snapshot{online: online}, time.Now()
-	now.online.Ask(ctx, reader, memberPatience)
+	now.online.Ask(ctx, reader, memberTimeout)
 	if ctx.Err() != nil {
 		return false
 	}

@@ -270,7 +270,7 @@ func (w *world) allow(total int, over time.Duration) {
 // settle waits until all is sent and handled, for as long as that comes closer.
 func (w *world) settle() {
 	// A copy that is killed during a heartbeat can stay listed, with its queues, for up to 130 s.
-	const patience = 3 * time.Minute
+	const timeout = 3 * time.Minute
 	left := func() (count int) {
 		w.checker.mu.Lock()
 		count = max(int(w.allowed.Load())-w.checker.sent, 0) * len(consumers)
@@ -281,7 +281,7 @@ func (w *world) settle() {
 		return count
 	}
 	for before := left(); before > 0; before = left() {
-		for deadline := time.Now().Add(patience); left() >= before; time.Sleep(200 * time.Millisecond) {
+		for deadline := time.Now().Add(timeout); left() >= before; time.Sleep(200 * time.Millisecond) {
 			if time.Now().After(deadline) {
 				return
 			}

@@ -50,7 +50,7 @@ func Attach(t testing.TB, version string, nameServers ...string) *Cluster {
 func newCluster(version string, nameServers []string) *Cluster {
 	return &Cluster{
 		Version: version, Config: config.Cluster{Name: "v" + version[:1], NameServers: nameServers},
-		pool: wire.NewPool(wire.Options{Timeout: Patience}),
+		pool: wire.NewPool(wire.Options{Timeout: Timeout}),
 	}
 }
 

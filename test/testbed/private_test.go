@@ -23,7 +23,7 @@ func TestPrivateClusterKeepsItsStoreAndAccountsAcrossARestart(t *testing.T) {
 		t.Errorf("mqadmin printed:\n%s", output)
 	}
 	for account, allowed := range map[testbed.Account]bool{testbed.Admin: true, testbed.Consumer: true, testbed.ReadOnly: false, "stranger": false} {
-		pool := wire.NewPool(wire.Options{Timeout: testbed.Patience, Credentials: wire.Credentials{AccessKey: string(account), SecretKey: account.Secret()}})
+		pool := wire.NewPool(wire.Options{Timeout: testbed.Timeout, Credentials: wire.Credentials{AccessKey: string(account), SecretKey: account.Secret()}})
 		defer pool.Close()
 		reply, err := pool.Call(t.Context(), broker.Address, testbed.PullRequest(group, testbed.Queue(topic, 0), 0, "*"))
 		if err != nil || (reply.Code == wire.OK) != allowed {
@@ -40,7 +40,7 @@ func TestFrozenChildDoesNotOutliveAKilledParent(t *testing.T) {
 		child.Stdout = os.Stdout
 		testbed.Spawn(t, child).Freeze(t)
 		os.Stderr.WriteString("frozen")
-		time.Sleep(testbed.Patience)
+		time.Sleep(testbed.Timeout)
 		return
 	}
 	output, input, err := os.Pipe()
@@ -54,7 +54,7 @@ func TestFrozenChildDoesNotOutliveAKilledParent(t *testing.T) {
 	input.Close()
 	parent.WaitFor(t, "frozen")
 	parent.Kill()
-	if err := output.SetDeadline(time.Now().Add(testbed.Patience)); err != nil {
+	if err := output.SetDeadline(time.Now().Add(testbed.Timeout)); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := io.ReadAll(output); err != nil {

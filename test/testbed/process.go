@@ -15,20 +15,20 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It is long because test machines are often starved, and a broker
+// Timeout bounds every wait. It is long because test machines are often starved, and a broker
 // lists a client that ended during a heartbeat for up to 130 s.
-const Patience = 150 * time.Second
+const Timeout = 150 * time.Second
 
 // Eventually waits until condition holds, and fails the test with what it waited for otherwise.
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
 	if !poll(condition) {
-		t.Fatalf("waited %s for %s", Patience, what)
+		t.Fatalf("waited %s for %s", Timeout, what)
 	}
 }
 
 func poll(condition func() bool) bool {
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(Timeout)
 	for pause := 2 * time.Millisecond; !condition(); pause = min(2*pause, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
 			return false
@@ -161,8 +161,8 @@ func (p *Process) Wait(t testing.TB) int {
 	t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(Patience):
-		t.Fatalf("waited %s for the end of %s", Patience, p)
+	case <-time.After(Timeout):
+		t.Fatalf("waited %s for the end of %s", Timeout, p)
 	}
 	return p.cmd.ProcessState.ExitCode()
 }

@@ -26,7 +26,7 @@ func (c *Cluster) Behind(t testing.TB, delay time.Duration, carry func(client, b
 			carry(client, broker)
 		})
 	}
-	pool := wire.NewPool(wire.Options{Timeout: Patience})
+	pool := wire.NewPool(wire.Options{Timeout: Timeout})
 	t.Cleanup(pool.Close)
 	var nameServers []string
 	for _, nameServer := range c.Config.NameServers {
@@ -60,7 +60,7 @@ func (c *Cluster) Intercepted(t testing.TB, intercept Interceptor) string {
 			to.Send(request)
 			return nil
 		}
-		reply, _ := to.Start(*request, Patience).Wait(t.Context()) // The asking side times out.
+		reply, _ := to.Start(*request, Timeout).Wait(t.Context()) // The asking side times out.
 		return reply
 	}
 	return c.Behind(t, 0, func(client, broker net.Conn) {

@@ -43,7 +43,7 @@ func contract(t *testing.T, test func(s scene)) {
 func newScene(t *testing.T, c *testbed.Cluster) scene {
 	s := scene{T: t, bed: c, group: c.Group(t), topic: c.Topic(t, 2)}
 	settings := c.Config
-	settings.Timeout = testbed.Patience
+	settings.Timeout = testbed.Timeout
 	s.client = got(cluster.NewWriter(settings))(s)
 	t.Cleanup(s.client.Close)
 	s.broker, s.first = got(s.client.View(t.Context()))(s).Brokers[0], s.queue(s.topic, 0)

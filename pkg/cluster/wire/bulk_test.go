@@ -43,7 +43,7 @@ func TestBulkRequestsFillTheLineAndNoMore(t *testing.T) {
 			server.delay, server.most = line.roundTrip, 0
 			calls := make([]*wire.Call, 1000)
 			for i := range calls {
-				calls[i] = client.StartBulk(wire.Frame{Body: []byte(strconv.Itoa(i))}, patience)
+				calls[i] = client.StartBulk(wire.Frame{Body: []byte(strconv.Itoa(i))}, timeout)
 			}
 			for i, call := range calls {
 				if reply, err := call.Wait(t.Context()); err != nil || string(reply.Body) != strconv.Itoa(i) {

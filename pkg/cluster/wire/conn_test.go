@@ -20,7 +20,7 @@ import (
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
-const patience = time.Minute
+const timeout = time.Minute
 
 func echo(_ *wire.Conn, request *wire.Frame) *wire.Frame {
 	return &wire.Frame{Fields: request.Fields, Body: request.Body}
@@ -56,7 +56,7 @@ func TestRepliesInAnyOrderAndRequestsFromBothSides(t *testing.T) {
 			// Both sides count their requests from 1, so only the flag tells a reply from a request.
 			for side, conn := range map[string]*wire.Conn{"client": client, "server": server} {
 				body := side + strconv.Itoa(i)
-				calls[body] = conn.Start(wire.Frame{Body: []byte(body)}, patience)
+				calls[body] = conn.Start(wire.Frame{Body: []byte(body)}, timeout)
 			}
 		}
 		for body, call := range calls {
@@ -93,7 +93,7 @@ func TestOneUnansweredCallLeavesALiveConnectionOpen(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 		// The late reply arrives meanwhile, and must not be taken for this one.
-		if reply, err := client.Start(wire.Frame{Code: 3, Body: []byte("own")}, patience).Wait(t.Context()); err != nil || string(reply.Body) != "own" {
+		if reply, err := client.Start(wire.Frame{Code: 3, Body: []byte("own")}, timeout).Wait(t.Context()); err != nil || string(reply.Body) != "own" {
 			t.Errorf("got %+v, %v", reply, err)
 		}
 	})
@@ -105,7 +105,7 @@ func TestClosingFailsCallsAtOnce(t *testing.T) {
 		return nil
 	})
 	for range 2 {
-		if _, err := client.Start(wire.Frame{}, patience).Wait(t.Context()); !errors.Is(err, wire.ErrClosed) {
+		if _, err := client.Start(wire.Frame{}, timeout).Wait(t.Context()); !errors.Is(err, wire.ErrClosed) {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -113,7 +113,7 @@ func TestClosingFailsCallsAtOnce(t *testing.T) {
 
 func TestRequestsWithoutAHandlerAreUnsupported(t *testing.T) {
 	client, _ := pipe(t, wire.Credentials{}, nil, nil)
-	if reply, err := client.Start(wire.Frame{Code: 999}, patience).Wait(t.Context()); err != nil || reply.Code != wire.Unsupported {
+	if reply, err := client.Start(wire.Frame{Code: 999}, timeout).Wait(t.Context()); err != nil || reply.Code != wire.Unsupported {
 		t.Errorf("got %+v, %v", reply, err)
 	}
 }
@@ -122,7 +122,7 @@ func TestSignatureCoversSortedValuesTokenAndBody(t *testing.T) {
 	// The signed text is that of RFC 2202's second HMAC-SHA1 case: "what do ya want for nothing?".
 	client, _ := pipe(t, wire.Credentials{AccessKey: "what ", SecurityToken: "do ", SecretKey: "Jefe"}, nil, echo)
 	request := wire.Frame{Fields: wire.Fields{wire.Text("topic", "want "), wire.Text("empty", ""), wire.Text("group", "ya ")}, Body: []byte("for nothing?")}
-	reply, err := client.Start(request, patience).Wait(t.Context())
+	reply, err := client.Start(request, timeout).Wait(t.Context())
 	if err != nil || reply.Fields.Get("Signature") != "7/zfauXrL6LSdBbV8YTfnCWafHk=" {
 		t.Errorf("got %+v, %v", reply, err)
 	}
@@ -146,7 +146,7 @@ func listen(t *testing.T, serve func(net.Conn)) (address string, accepted *atomi
 }
 
 func newPool(t *testing.T, settings *tls.Config) *wire.Pool {
-	pool := wire.NewPool(wire.Options{Timeout: patience, TLS: settings})
+	pool := wire.NewPool(wire.Options{Timeout: timeout, TLS: settings})
 	t.Cleanup(pool.Close)
 	return pool
 }
@@ -200,7 +200,7 @@ func TestTLSIsVerifiedAndAStuckHandshakeDelaysNoOtherAddress(t *testing.T) {
 	if _, err := pool.Call(brief, stuck, wire.Frame{}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("stuck: got %v", err)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), patience/2)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout/2)
 	defer cancel()
 	if _, err := pool.Call(ctx, good, wire.Frame{}); err != nil {
 		t.Errorf("trusted: got %v", err)

@@ -64,7 +64,7 @@ func start(t *testing.T, from, to end, tuning config.Tuning) *running {
 	logger := slog.New(slog.NewTextHandler(r.log, nil))
 	target := to.Config
 	// A timeout would make duplicates, of copies or of dead letters.
-	target.Timeout, consumer.Cluster.Timeout = cmp.Or(target.Timeout, testbed.Patience), testbed.Patience
+	target.Timeout, consumer.Cluster.Timeout = cmp.Or(target.Timeout, testbed.Timeout), testbed.Timeout
 	if err := bridge.Attach(&consumer, target, to.topic, logger); err != nil {
 		t.Fatal(err)
 	}
@@ -302,7 +302,7 @@ func TestAMissingTargetIsNotCreatedAndThePrintedCommandCuresIt(t *testing.T) {
 
 		// Nor does a send that gets as far as the broker create it.
 		settings := to.Config
-		settings.Timeout = testbed.Patience
+		settings.Timeout = testbed.Timeout
 		writer, _ := cluster.NewWriter(settings)
 		defer writer.Close()
 		broker := cluster.Broker{Name: testbed.BrokerA, Master: to.Masters(t)[testbed.BrokerA]}

@@ -135,7 +135,7 @@ func retriesAreToldApart(t *testing.T, store scope) {
 		}
 		return batch
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testbed.Timeout)
 	defer cancel()
 	for words, letters := range map[string]string{
 		"A1 A2 A3 A2 A1": "aaadd", // One producer's batch, and redeliveries.

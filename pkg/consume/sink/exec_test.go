@@ -45,7 +45,7 @@ func newExec(t *testing.T, order config.Order, timeout time.Duration, command ..
 
 func TestWorkerLivesOnAndAnswersForEachMessage(t *testing.T) {
 	t.Parallel()
-	workers, log := newExec(t, config.OrderNone, testbed.Patience, "sh", "-c", obedient)
+	workers, log := newExec(t, config.OrderNone, testbed.Timeout, "sh", "-c", obedient)
 	result := workers.Deliver(t.Context(), batchOf("a", "bad", "b", "away", "c"))
 	if wantOutcomes(t, result, "ok rejected ok down ok"); !strings.Contains(result.Error(), "no such order") {
 		t.Errorf("the reason is missing from %q", result)
@@ -59,7 +59,7 @@ func TestWorkerLivesOnAndAnswersForEachMessage(t *testing.T) {
 
 func TestWorkerInQueueOrderNeverSeesWhatFollowsAFailure(t *testing.T) {
 	t.Parallel()
-	workers, log := newExec(t, config.OrderQueue, testbed.Patience, "sh", "-c", obedient)
+	workers, log := newExec(t, config.OrderQueue, testbed.Timeout, "sh", "-c", obedient)
 	wantOutcomes(t, workers.Deliver(t.Context(), batchOf("a", "bad", "later")), "ok rejected untried")
 	if must(t, workers.Close()); !strings.Contains(log.String(), "read bad") || strings.Contains(log.String(), "read later") {
 		t.Errorf("the worker read:\n%s", log)
@@ -69,7 +69,7 @@ func TestWorkerInQueueOrderNeverSeesWhatFollowsAFailure(t *testing.T) {
 func TestWorkerThatFailsIsReplacedAndItsAnswersStand(t *testing.T) {
 	t.Parallel()
 	for body, cause := range map[string]string{"crash": "exit status 3", "chat": "working on it"} {
-		workers, _ := newExec(t, config.OrderNone, testbed.Patience, "sh", "-c", obedient)
+		workers, _ := newExec(t, config.OrderNone, testbed.Timeout, "sh", "-c", obedient)
 		result := workers.Deliver(t.Context(), batchOf("a", "bad", body, "b"))
 		if wantOutcomes(t, result, "ok rejected down untried"); !strings.Contains(result.Error(), cause) {
 			t.Errorf("%q is missing from %q", cause, result)
@@ -88,7 +88,7 @@ func TestWorkerThatHangsIsKilledAndReplaced(t *testing.T) {
 
 func TestWorkerMayEndBetweenMessages(t *testing.T) {
 	t.Parallel()
-	workers, log := newExec(t, config.OrderNone, testbed.Patience, "sh", "-c", obedient)
+	workers, log := newExec(t, config.OrderNone, testbed.Timeout, "sh", "-c", obedient)
 	must(t, workers.Deliver(t.Context(), batchOf("last")))
 	testbed.Eventually(t, "a new worker", func() bool { return workers.Deliver(t.Context(), batchOf("a")) == nil })
 	if must(t, workers.Close()); strings.Count(log.String(), "started") != 2 {
@@ -98,7 +98,7 @@ func TestWorkerMayEndBetweenMessages(t *testing.T) {
 
 func TestWorkerThatAnswersTooOftenIsFoundOut(t *testing.T) {
 	t.Parallel()
-	workers, _ := newExec(t, config.OrderNone, testbed.Patience, "sh", "-c", obedient)
+	workers, _ := newExec(t, config.OrderNone, testbed.Timeout, "sh", "-c", obedient)
 	must(t, workers.Deliver(t.Context(), batchOf("twice")))
 	testbed.Eventually(t, "the extra answer to show", func() bool {
 		result := workers.Deliver(t.Context(), batchOf("a"))
@@ -108,7 +108,7 @@ func TestWorkerThatAnswersTooOftenIsFoundOut(t *testing.T) {
 
 func TestWorkerWithLongAnswersCannotDeadlockALargeBatch(t *testing.T) {
 	t.Parallel()
-	workers, _ := newExec(t, config.OrderNone, testbed.Patience, "sh", "-c", `while read -r line; do echo "reject $line"; done`)
+	workers, _ := newExec(t, config.OrderNone, testbed.Timeout, "sh", "-c", `while read -r line; do echo "reject $line"; done`)
 	batch := batchOf(slices.Repeat([]string{strings.Repeat("x", 200)}, 1000)...)
 	wantOutcomes(t, workers.Deliver(t.Context(), batch), strings.Repeat("rejected ", len(batch)))
 }
@@ -118,7 +118,7 @@ func TestPythonExample(t *testing.T) {
 	_, err := exec.LookPath("python3")
 	testbed.Require(t, err)
 	path := filepath.Join(t.TempDir(), "paid.log")
-	workers, _ := newExec(t, config.OrderNone, testbed.Patience, "python3", "../../../examples/worker.py", path)
+	workers, _ := newExec(t, config.OrderNone, testbed.Timeout, "python3", "../../../examples/worker.py", path)
 	wantOutcomes(t, workers.Deliver(t.Context(), batchOf(`{"n":1}`, "订单", "\xff\xfe\xfd", `{"n":2}`)), "ok rejected rejected ok")
 	if written, _ := os.ReadFile(path); strings.Count(string(written), `"order": {"n": `) != 2 {
 		t.Errorf("the worker wrote %q", written)

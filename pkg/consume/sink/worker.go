@@ -82,10 +82,10 @@ func (w *worker) exchange(ctx context.Context, batch []*message.Message, timeout
 	}()
 
 	var outcomes consume.Outcomes
-	patience := time.NewTimer(timeout)
-	defer patience.Stop()
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
 	for i := range batch {
-		outcome, broken := w.nextAnswer(ctx, patience, timeout)
+		outcome, broken := w.nextAnswer(ctx, timer, timeout)
 		if broken != nil {
 			w.kill()
 			stopped := consume.StoppedAt(i, len(batch), consume.Unavailable(fmt.Errorf("worker %d %w", w.pid, broken)))
@@ -99,10 +99,10 @@ func (w *worker) exchange(ctx context.Context, batch []*message.Message, timeout
 			outcomes[i] = outcome
 		}
 	}
-	patience.Reset(timeout)
+	timer.Reset(timeout)
 	select {
 	case <-written:
-	case <-patience.C:
+	case <-timer.C:
 		w.kill()
 		return consume.Unavailable(fmt.Errorf("worker %d answered messages that it had not read", w.pid))
 	}
@@ -127,18 +127,18 @@ func (w *worker) afterKill(result error) error {
 }
 
 // nextAnswer returns a message's outcome, or else why the worker is of no more use.
-func (w *worker) nextAnswer(ctx context.Context, patience *time.Timer, timeout time.Duration) (outcome, broken error) {
+func (w *worker) nextAnswer(ctx context.Context, timer *time.Timer, timeout time.Duration) (outcome, broken error) {
 	var line string
 	var alive bool
 	select {
 	case line, alive = <-w.answers:
 	default:
-		patience.Reset(timeout)
+		timer.Reset(timeout)
 		select {
 		case line, alive = <-w.answers:
 		case <-ctx.Done():
 			return nil, fmt.Errorf("was stopped: %w", ctx.Err())
-		case <-patience.C:
+		case <-timer.C:
 			return nil, fmt.Errorf("gave no answer within %s, and was killed; flush after each answer, or raise the sink's timeout", timeout)
 		}
 	}

@@ -22,8 +22,8 @@ const (
 	rebalance = 25 * time.Second
 	// secondChance outlasts the rest that a silent member is given, so that it is really asked again.
 	secondChance = 6 * time.Second
-	// patience is how many times its usual wait a group may take to hold still.
-	patience = 3
+	// settleFactor is how many times its usual wait a group may take to hold still.
+	settleFactor = 3
 )
 
 // watched is a group that is looked at until it seems well, or has stayed unwell for long enough.
@@ -84,7 +84,7 @@ func (v *visit) settled(g *watched, began, asked, answered time.Time) bool {
 	if g.Stood = max(asked.Sub(g.since), 0); g.Stood >= wait {
 		return true
 	}
-	g.Unsettled = asked.Sub(began) > patience*max(wait, cmp.Or(v.Settle, rebalance), secondChance)
+	g.Unsettled = asked.Sub(began) > settleFactor*max(wait, cmp.Or(v.Settle, rebalance), secondChance)
 	return g.Unsettled
 }
 

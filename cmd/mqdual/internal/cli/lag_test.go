@@ -38,7 +38,7 @@ func startLag(t *testing.T, yaml string, args ...string) *lagCall {
 	if err := os.WriteFile(file, []byte(yaml), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	ctx, stop := context.WithTimeout(t.Context(), testbed.Patience)
+	ctx, stop := context.WithTimeout(t.Context(), testbed.Timeout)
 	call := &lagCall{done: make(chan struct{}), stop: stop}
 	env := func(name string) (string, bool) { return file, name == "MQDUAL_CONFIG" }
 	go func() {

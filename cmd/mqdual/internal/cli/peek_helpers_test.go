@@ -34,7 +34,7 @@ func startReading(t *testing.T, yaml string, args ...string) *reading {
 	if err := os.WriteFile(file, []byte(yaml), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	ctx, stop := context.WithTimeout(t.Context(), testbed.Patience)
+	ctx, stop := context.WithTimeout(t.Context(), testbed.Timeout)
 	r := &reading{done: make(chan struct{}), stop: stop}
 	env := func(name string) (string, bool) {
 		value, ok := map[string]string{"MQDUAL_CONFIG": file}[name]

@@ -92,7 +92,7 @@ func (m machine) expect(code int, args string, texts ...string) string {
 
 func (r run) status() control.Status {
 	r.m.Helper()
-	status, err := control.Client{Path: r.socket, Timeout: testbed.Patience}.Status(r.m.Context())
+	status, err := control.Client{Path: r.socket, Timeout: testbed.Timeout}.Status(r.m.Context())
 	if err != nil {
 		r.m.Fatalf("%v: %s", err, r)
 	}

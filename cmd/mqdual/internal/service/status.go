@@ -149,17 +149,17 @@ func (c *consumer) describe(status consume.Status) control.Consumer {
 		}
 	}
 
-	patience := max(stallTime.Seconds(), stallFactor*latest.seconds/float64(max(latest.calls, 1)))
+	stallLimit := max(stallTime.Seconds(), stallFactor*latest.seconds/float64(max(latest.calls, 1)))
 	if m := status.Oldest; m != nil {
 		described.OldestCall = &control.Call{
-			AgeSeconds: status.OldestAge.Seconds(), Stuck: status.OldestAge.Seconds() >= patience,
+			AgeSeconds: status.OldestAge.Seconds(), Stuck: status.OldestAge.Seconds() >= stallLimit,
 			ID: m.ID(), Topic: m.Topic, Keys: append([]string{}, m.Keys()...), Broker: m.Broker, Queue: m.Queue, Offset: m.Offset, Attempt: m.Attempt,
 		}
 	}
 	if status.State == consume.SinkDown {
-		patience = stallTime.Seconds() // Calls that time out are no habit to allow for.
+		stallLimit = stallTime.Seconds() // Calls that time out are no habit to allow for.
 	}
-	if since := c.waitingSince(status, latest); !since.IsZero() && latest.at.Sub(since).Seconds() >= patience {
+	if since := c.waitingSince(status, latest); !since.IsZero() && latest.at.Sub(since).Seconds() >= stallLimit {
 		described.StalledSeconds = new(latest.at.Sub(since).Seconds())
 	}
 	return described

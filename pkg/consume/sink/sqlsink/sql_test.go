@@ -73,7 +73,7 @@ func (d database) must(err error) {
 
 func (d database) open(table, key string, onConflict config.OnConflict) *Sink {
 	d.Helper()
-	settings := config.SQLSink{URL: config.Secret(d.url), Table: table, OnConflict: onConflict, Timeout: testbed.Patience}
+	settings := config.SQLSink{URL: config.Secret(d.url), Table: table, OnConflict: onConflict, Timeout: testbed.Timeout}
 	if key != "" {
 		settings.Key = new(message.Key)
 		d.must(settings.Key.UnmarshalText([]byte(key)))
