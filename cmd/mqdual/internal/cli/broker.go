@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/write"
 	"github.com/mqdual/mqdual/internal/suggest"
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
@@ -14,7 +16,7 @@ import (
 )
 
 func (a *app) brokerCommand() *cobra.Command {
-	var flags writeFlags
+	var flags write.Flags
 	forget := &cobra.Command{
 		Use:   "forget NAME",
 		Short: "Stop expecting a broker that is gone for good",
@@ -28,7 +30,7 @@ This changes only the state folder of this machine. A broker that registers agai
 			return a.forgetBroker(command.Context(), flags, args[0])
 		},
 	}
-	flags.add(forget)
+	flags.Add(forget)
 	forget.Flag("confirm").Usage = "the cluster's `NAME` again; not needed, as no cluster is changed"
 	command := &cobra.Command{
 		Use: "broker", Short: "Manage the brokers that commands expect", Args: cobra.NoArgs, Example: forget.Example,
@@ -40,17 +42,17 @@ This changes only the state folder of this machine. A broker that registers agai
 	return command
 }
 
-func (a *app) forgetBroker(ctx context.Context, flags writeFlags, name string) error {
-	cfg, err := a.loadConfig()
+func (a *app) forgetBroker(ctx context.Context, flags write.Flags, name string) error {
+	cfg, err := a.LoadConfig()
 	if err != nil {
 		return err
 	}
-	settings, err := flags.namedCluster(cfg)
+	settings, err := flags.NamedCluster(cfg)
 	if err != nil {
 		return err
 	}
-	if flags.confirm != "" {
-		if err := change.Confirm(settings.Name, flags.confirm); err != nil {
+	if flags.Confirm != "" {
+		if err := change.Confirm(settings.Name, flags.Confirm); err != nil {
 			return err
 		}
 	}
@@ -74,7 +76,7 @@ func (a *app) forgetBroker(ctx context.Context, flags writeFlags, name string) e
 		}
 	}
 	if slices.ContainsFunc(view.Forgotten, named) {
-		fmt.Fprintf(a.Out, "Broker %s of %s was already forgotten.\n", safe(name), safe(settings.Name))
+		fmt.Fprintf(a.Out, "Broker %s of %s was already forgotten.\n", ui.Safe(name), ui.Safe(settings.Name))
 		return nil
 	}
 	i := slices.IndexFunc(view.Missing, named)
@@ -88,9 +90,9 @@ func (a *app) forgetBroker(ctx context.Context, flags writeFlags, name string) e
 	if err := reader.Forget(view.Missing[i]); err != nil {
 		return &change.Refusal{Reason: err.Error(), Next: "Set MQDUAL_STATE to a writable folder, or take the broker out of expect-brokers."}
 	}
-	fmt.Fprintf(a.Out, "Forgot broker %s of %s. Whatever it held is no longer counted on this machine.\n", safe(view.Missing[i].Name), safe(settings.Name))
+	fmt.Fprintf(a.Out, "Forgot broker %s of %s. Whatever it held is no longer counted on this machine.\n", ui.Safe(view.Missing[i].Name), ui.Safe(settings.Name))
 	if view.Missing[i].Pinned {
-		fmt.Fprintf(a.Out, "For other machines, take it out of expect-brokers in %s.\n", safe(cfg.File))
+		fmt.Fprintf(a.Out, "For other machines, take it out of expect-brokers in %s.\n", ui.Safe(cfg.File))
 	}
 	return nil
 }

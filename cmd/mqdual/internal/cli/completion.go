@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/config"
 )
 
@@ -41,11 +42,11 @@ func (a *app) addCompletions(command *cobra.Command) {
 
 func (a *app) completeFrom(names func(*config.Config) []string) cobra.CompletionFunc {
 	return func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		cfg, err := a.loadConfig()
+		cfg, err := a.LoadConfig()
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		unfit := func(name string) bool { return !strings.HasPrefix(name, typed) || safe(name) != name }
+		unfit := func(name string) bool { return !strings.HasPrefix(name, typed) || ui.Safe(name) != name }
 		return slices.DeleteFunc(names(cfg), unfit), cobra.ShellCompDirectiveNoFileComp
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 )
 
 func TestCompletionOffersTheConfigsNames(t *testing.T) {
@@ -26,7 +27,7 @@ func TestCompletionOffersTheConfigsNames(t *testing.T) {
 		"ctl suspend ": "payments :4", "dlq list -g ": "prod_payments :4", "reconcile orders/T l": "logistics/ :6",
 	} {
 		var out, log strings.Builder
-		cli.Run(t.Context(), strings.Split("__complete "+typed, " "), cli.System{Out: &out, Err: &log, Env: env})
+		cli.Run(t.Context(), strings.Split("__complete "+typed, " "), base.System{Out: &out, Err: &log, LookupEnv: env})
 		if got := strings.Join(strings.Fields(out.String()), " "); got != want {
 			t.Errorf("%q: got %q, want %q", typed, got, want)
 		}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/service/control"
 	"github.com/mqdual/mqdual/internal/suggest"
 	"github.com/mqdual/mqdual/internal/words"
@@ -23,11 +25,11 @@ const forgetTimeout = 10 * time.Minute
 type ctlRun struct {
 	*app
 	socket, cluster, since, output string
-	timeout                        durationFlag
+	timeout                        base.DurationFlag
 }
 
 func (a *app) ctlCommand() *cobra.Command {
-	r := &ctlRun{app: a, timeout: durationFlag(10 * time.Second)}
+	r := &ctlRun{app: a, timeout: base.DurationFlag(10 * time.Second)}
 	command := &cobra.Command{
 		Use:   "ctl",
 		Short: "Watch and steer a running mqdual run",
@@ -51,7 +53,7 @@ changes the same key. To change every copy, edit the config file.`,
 	}
 	command.PersistentFlags().StringVar(&r.socket, "control", "", "the run's `SOCKET` (default $MQDUAL_CONTROL, or that of the one run that fits)")
 	command.PersistentFlags().Var(&r.timeout, "timeout", "how long to wait for the run's answer")
-	addOutputFlag(command, &r.output, "table", "json")
+	base.AddOutputFlag(command, &r.output, "table", "json")
 
 	add := func(child *cobra.Command, run func(context.Context, []string) error) *cobra.Command {
 		child.RunE = func(child *cobra.Command, args []string) error { return run(child.Context(), args) }
@@ -169,11 +171,11 @@ func (r *ctlRun) forget(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	cfg, err := r.loadConfig()
+	cfg, err := r.LoadConfig()
 	if err != nil {
 		return err
 	}
-	zone, _, err := r.zone(cfg)
+	zone, _, err := r.Zone(cfg)
 	if err != nil {
 		return err
 	}
@@ -198,15 +200,15 @@ func (r *ctlRun) forget(ctx context.Context, args []string) error {
 func printOutcome[T any](r *ctlRun, run control.Found, result T, lines []string, err error) error {
 	switch {
 	case errors.Is(err, control.ErrUnanswered):
-		return errors.Join(fmt.Errorf("%w; the change may still be made, so look with mqdual ctl status", err), exitUnconfirmed)
+		return errors.Join(fmt.Errorf("%w; the change may still be made, so look with mqdual ctl status", err), base.ExitUnconfirmed)
 	case err != nil:
 		return err
 	case r.output == "json":
-		return writeJSON(r.Out, result)
+		return ui.WriteJSON(r.Out, result)
 	}
-	fmt.Fprintln(r.Out, r.palette(r.Out).faint(safe(describeProcess(run.Status.Process))))
+	fmt.Fprintln(r.Out, r.Palette(r.Out).Faint(ui.Safe(describeProcess(run.Status.Process))))
 	for _, line := range lines {
-		if _, err := fmt.Fprintln(r.Out, safe(line)); err != nil {
+		if _, err := fmt.Fprintln(r.Out, ui.Safe(line)); err != nil {
 			return err
 		}
 	}

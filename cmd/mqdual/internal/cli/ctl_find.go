@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/service/control"
 	"github.com/mqdual/mqdual/pkg/config"
 )
@@ -27,11 +28,11 @@ func (r *ctlRun) findRun(ctx context.Context, name control.Name) (control.Found,
 			return run, fmt.Errorf("%w; check that it is running, and that its log names this socket", run.Err)
 		}
 		return run, run.Err
-	case len(r.nameServers) > 0:
+	case len(r.NameServers) > 0:
 		return control.Found{}, config.Errorf("-n does not pick a run; give --config or --control, or neither")
 	}
 
-	folders := control.Folders(r.getenv)
+	folders := control.Folders(r.Getenv)
 	all := control.Find(ctx, folders, time.Duration(r.timeout))
 	if len(all) == 0 {
 		return control.Found{}, fmt.Errorf("no run of this user has a socket in %s; use the run's user, or give --control the socket that its log names", strings.Join(folders, " or "))
@@ -58,9 +59,9 @@ func (r *ctlRun) findRun(ctx context.Context, name control.Name) (control.Found,
 // meantConfig is the config file whose run is meant, or "". One that was merely found, and is
 // only a list of clusters, says nothing about that.
 func (r *ctlRun) meantConfig() string {
-	path := r.configPath()
-	if path != "" && cmp.Or(r.configFile, r.getenv("MQDUAL_CONFIG")) == "" {
-		if cfg, err := config.Load(path, r.Env); err == nil && len(cfg.Consumers) == 0 && len(cfg.Clusters) > 0 {
+	path := r.ConfigPath()
+	if path != "" && cmp.Or(r.ConfigFile, r.Getenv("MQDUAL_CONFIG")) == "" {
+		if cfg, err := config.Load(path, r.LookupEnv); err == nil && len(cfg.Consumers) == 0 && len(cfg.Clusters) > 0 {
 			return ""
 		}
 	}
@@ -93,7 +94,7 @@ func listRuns(runs []control.Found) string {
 			}
 			about = describeProcess(run.Status.Process) + ": " + listNames(names)
 		}
-		fmt.Fprintf(&list, "\n  --control %s\n      %s", safe(run.Path), safe(about))
+		fmt.Fprintf(&list, "\n  --control %s\n      %s", ui.Safe(run.Path), ui.Safe(about))
 	}
 	return list.String()
 }

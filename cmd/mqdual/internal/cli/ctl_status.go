@@ -13,6 +13,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/service/control"
 	"github.com/mqdual/mqdual/pkg/consume"
 	"github.com/mqdual/mqdual/pkg/lag"
@@ -27,31 +29,31 @@ func (r *ctlRun) status(ctx context.Context, _ []string) error {
 		return err
 	}
 	if r.output == "json" {
-		err = writeJSON(r.Out, run.Status)
+		err = ui.WriteJSON(r.Out, run.Status)
 	} else {
-		err = writeStatus(r.Out, r.palette(r.Out), run.Status)
+		err = writeStatus(r.Out, r.Palette(r.Out), run.Status)
 	}
 	if err == nil && slices.ContainsFunc(run.Status.Consumers, func(c control.Consumer) bool { return c.Lag == nil && c.Problem != nil }) {
-		return exitIncomplete
+		return base.ExitIncomplete
 	}
 	return err
 }
 
-func writeStatus(w io.Writer, colours palette, status control.Status) error {
+func writeStatus(w io.Writer, colours ui.Palette, status control.Status) error {
 	header := []string{"CLUSTER", "CONSUMER", "STATE", "LAG", "MSG/s", "HANDLER", "BUSY", "BUFFER", "COMMIT", "RETRY", "DEAD", "DUP"}
 	var rows [][]string
 	var notes []string
 	if status.ConfigError != nil {
-		notes = append(notes, colours.bad("config refused")+", the old one is still running: "+safeLines(*status.ConfigError))
+		notes = append(notes, colours.Bad("config refused")+", the old one is still running: "+ui.SafeLines(*status.ConfigError))
 	}
 	if len(status.StalledTogether) > 0 {
-		notes = append(notes, colours.bad("stalled together")+": "+safe(listNames(status.StalledTogether))+
+		notes = append(notes, colours.Bad("stalled together")+": "+ui.Safe(listNames(status.StalledTogether))+
 			". Clusters share nothing in mqdual, so look for a database, endpoint or disk that their sinks share.")
 	}
 	for _, c := range status.Consumers {
 		rows, notes = append(rows, statusRow(colours, c)), append(notes, statusNotes(colours, c)...)
 	}
-	lines := slices.Concat([]string{colours.bold(safe(describeProcess(status.Process)))}, tableLines(header, rows, 3, 4, 5, 6, 7, 8, 9, 10, 11))
+	lines := slices.Concat([]string{colours.Bold(ui.Safe(describeProcess(status.Process)))}, ui.TableLines(header, rows, 3, 4, 5, 6, 7, 8, 9, 10, 11))
 	if len(notes) > 0 {
 		lines = slices.Concat(lines, []string{""}, notes)
 	}
@@ -59,13 +61,13 @@ func writeStatus(w io.Writer, colours palette, status control.Status) error {
 	return err
 }
 
-func statusRow(colours palette, c control.Consumer) []string {
-	state, rate, handler, duplicates := colours.warn(safe(c.State)), "?", "-", "-"
+func statusRow(colours ui.Palette, c control.Consumer) []string {
+	state, rate, handler, duplicates := colours.Warn(ui.Safe(c.State)), "?", "-", "-"
 	switch running := c.State == string(consume.Running); {
 	case running && c.StalledSeconds != nil:
-		state = colours.bad("stalled")
+		state = colours.Bad("stalled")
 	case running:
-		state = colours.good(c.State)
+		state = colours.Good(c.State)
 	}
 	if c.PerSecond != nil {
 		rate = lag.Rate(*c.PerSecond)
@@ -78,22 +80,22 @@ func statusRow(colours palette, c control.Consumer) []string {
 		duplicates = total(*c.Duplicates)
 	}
 	return []string{
-		safe(c.Cluster), safe(c.Consumer), state, countCell(c.Lag), rate, handler, fmt.Sprintf("%d/%d", c.Busy, c.Concurrency),
+		ui.Safe(c.Cluster), ui.Safe(c.Consumer), state, countCell(c.Lag), rate, handler, fmt.Sprintf("%d/%d", c.Busy, c.Concurrency),
 		fmt.Sprintf("%.0f%%", 100*c.BufferFill), shortSpan(c.CommitDelaySeconds), total(c.Retries), total(c.DeadLetters), duplicates,
 	}
 }
 
-func statusNotes(colours palette, c control.Consumer) (notes []string) {
+func statusNotes(colours ui.Palette, c control.Consumer) (notes []string) {
 	note := func(label, text string) {
-		notes = append(notes, safe(listNames([]control.Name{c.Name}))+": "+label+safe(text))
+		notes = append(notes, ui.Safe(listNames([]control.Name{c.Name}))+": "+label+ui.Safe(text))
 	}
 	if c.Problem != nil {
-		note(colours.bad(safe(c.State)), ": "+*c.Problem)
+		note(colours.Bad(ui.Safe(c.State)), ": "+*c.Problem)
 	}
 	if call := c.OldestCall; call != nil && call.AgeSeconds >= slowCall {
-		label, keys := colours.warn("slow handler"), ""
+		label, keys := colours.Warn("slow handler"), ""
 		if call.Stuck {
-			label = colours.bad("stuck handler")
+			label = colours.Bad("stuck handler")
 		}
 		if len(call.Keys) > 0 {
 			keys = ", keys " + strings.Join(call.Keys, " ")

@@ -12,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
@@ -44,7 +46,7 @@ type demoStep struct {
 func demoSteps() []demoStep {
 	return []demoStep{
 		{title: "Consume from both clusters while one of them freezes", command: "run", play: (*demoTour).consume},
-		{title: "Check a service's source for listeners that lose each other's messages", command: "lint shop", exit: int(exitFound)},
+		{title: "Check a service's source for listeners that lose each other's messages", command: "lint shop", exit: int(base.ExitFound)},
 		{title: "See who is behind, on every cluster at once", command: "lag"},
 		{title: "Preview a replay of the last hour", command: "reset --cluster orders -g billing --to -1h"},
 	}
@@ -53,7 +55,7 @@ func demoSteps() []demoStep {
 type demoTour struct {
 	*app
 	world  *demoWorld
-	colour palette
+	colour ui.Palette
 }
 
 func (a *app) demo(ctx context.Context, serve bool) error {
@@ -71,7 +73,7 @@ func (a *app) demo(ctx context.Context, serve bool) error {
 		<-ctx.Done()
 		return nil
 	}
-	tour := &demoTour{a, world, a.palette(a.Out)}
+	tour := &demoTour{a, world, a.Palette(a.Out)}
 	if err := tour.walk(ctx); ctx.Err() == nil {
 		return err
 	}
@@ -81,7 +83,7 @@ func (a *app) demo(ctx context.Context, serve bool) error {
 func (t *demoTour) walk(ctx context.Context) error {
 	fmt.Fprintln(t.Out, "Two simulated clusters, orders and logistics, are running inside this process.\nThe commands are the real ones.")
 	for i, step := range demoSteps() {
-		fmt.Fprintf(t.Out, "\n%s\n%s\n", t.colour.bold(fmt.Sprintf("%d. %s", i+1, step.title)), t.colour.good("$ mqdual "+step.command))
+		fmt.Fprintf(t.Out, "\n%s\n%s\n", t.colour.Bold(fmt.Sprintf("%d. %s", i+1, step.title)), t.colour.Good("$ mqdual "+step.command))
 		if err := t.take(ctx, step); err != nil {
 			return fmt.Errorf("mqdual %s: %w", step.command, err)
 		}
@@ -108,7 +110,7 @@ func (t *demoTour) take(ctx context.Context, step demoStep) error {
 	if exit, exited := errors.AsType[*exec.ExitError](err); err != nil && (!exited || exit.ExitCode() != step.exit) {
 		return err
 	}
-	if isTerminal(t.Out) {
+	if ui.IsTerminal(t.Out) {
 		return cluster.Sleep(ctx, time.Second) // Time to look, before the next step scrolls it away.
 	}
 	return nil

@@ -75,7 +75,7 @@ func (t *demoTour) consume(ctx context.Context, cmd *exec.Cmd) error {
 	for _, c := range t.world.clusters() {
 		tally.await(ctx, c, 1)
 		first, _, _ := tally.of(c)
-		fmt.Fprintln(t.Out, t.colour.faint(first))
+		fmt.Fprintln(t.Out, t.colour.Faint(first))
 	}
 	t.chartStall(ctx, tally)
 	t.world.endTraffic()
@@ -110,10 +110,10 @@ func (t *demoTour) chartStall(ctx context.Context, tally *demoTally) {
 		switch i {
 		case freezeAt:
 			broker.Stall()
-			note = t.colour.bad("logistics freezes; orders goes on")
+			note = t.colour.Bad("logistics freezes; orders goes on")
 		case thawAt:
 			broker.Resume()
-			note = t.colour.good("it is back, and catches up")
+			note = t.colour.Good("it is back, and catches up")
 		}
 		if cluster.Sleep(ctx, tick) != nil {
 			return

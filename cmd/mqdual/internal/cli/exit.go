@@ -6,25 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
 )
-
-// exitCode is an error that sets the exit code and prints nothing. Return it alone when the
-// output has already said everything, or with errors.Join beside an error to print.
-type exitCode int
-
-const (
-	exitFound       exitCode = 1
-	exitUsage       exitCode = 2
-	exitIncomplete  exitCode = 3
-	exitRefused     exitCode = 4
-	exitUnconfirmed exitCode = 5
-)
-
-func (exitCode) Error() string { return "" }
 
 // report prints a command's error and returns the highest exit code that applies.
 func (a *app) report(err error) int {
@@ -36,32 +24,32 @@ func (a *app) report(err error) int {
 		if failure, ok := errors.AsType[*cluster.Error](err); ok && strings.HasPrefix(text, failure.Error()) {
 			text = "cluster " + failure.Cluster + ": " + text
 		}
-		fmt.Fprintln(a.Err, "mqdual:", safeLines(config.WithoutPasswords(text)))
+		fmt.Fprintln(a.Err, "mqdual:", ui.SafeLines(config.WithoutPasswords(text)))
 	}
 	return int(codeOf(err))
 }
 
-func codeOf(err error) exitCode {
+func codeOf(err error) base.ExitCode {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		var highest exitCode
+		var highest base.ExitCode
 		for _, inner := range joined.Unwrap() {
 			highest = max(highest, codeOf(inner))
 		}
 		return highest
 	}
-	if code, ok := errors.AsType[exitCode](err); ok {
+	if code, ok := errors.AsType[base.ExitCode](err); ok {
 		return code
 	}
 	if onlyRejected(err) {
-		return exitFound
+		return base.ExitFound
 	}
 	if _, ok := errors.AsType[*change.Refusal](err); ok {
-		return exitRefused
+		return base.ExitRefused
 	}
 	if _, ok := errors.AsType[*config.Error](err); ok {
-		return exitUsage
+		return base.ExitUsage
 	}
-	return exitIncomplete
+	return base.ExitIncomplete
 }
 
 // onlyRejected reports whether all that went wrong is that a drain has left rejected messages.

@@ -1,6 +1,10 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+)
 
 // Commands is the command tree.
-func Commands() *cobra.Command { return new(app).rootCommand() }
+func Commands() *cobra.Command { return (&app{new(base.Env)}).rootCommand() }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
@@ -61,22 +62,22 @@ else reads the current folder.`,
 }
 
 func (a *app) initConfig(ctx context.Context, paths []string, toStdout bool) error {
-	file := cmp.Or(a.configFile, a.getenv("MQDUAL_CONFIG"), "mqdual.yaml")
+	file := cmp.Or(a.ConfigFile, a.Getenv("MQDUAL_CONFIG"), "mqdual.yaml")
 	exists := config.Errorf("%s exists, and init never overwrites a file; name another with --config, or use --stdout", file)
 	if _, err := os.Lstat(file); err == nil && !toStdout {
 		return exists
 	}
-	specs, source := a.nameServers, "-n"
-	if addresses := a.getenv("NAMESRV_ADDR"); len(specs)+len(paths) == 0 && addresses != "" {
+	specs, source := a.NameServers, "-n"
+	if addresses := a.Getenv("NAMESRV_ADDR"); len(specs)+len(paths) == 0 && addresses != "" {
 		specs, source = []string{addresses}, "NAMESRV_ADDR"
 	} else if len(specs)+len(paths) == 0 {
 		paths = []string{"."}
 	}
 	given := &config.Config{}
-	if err := given.UseNameServers(specs, source, a.Env); err != nil {
+	if err := given.UseNameServers(specs, source, a.LookupEnv); err != nil {
 		return err
 	}
-	a.locate(given)
+	a.Locate(given)
 	found, unread, err := a.findDeployments(ctx, paths)
 	if err != nil {
 		return err
@@ -90,7 +91,7 @@ func (a *app) initConfig(ctx context.Context, paths []string, toStdout bool) err
 	}
 	for _, draft := range drafts {
 		for _, note := range draft.notes {
-			fmt.Fprintf(a.Err, "warning: %s: %s, so a broker that only it knows is not pinned\n", safe(draft.name), safe(note))
+			fmt.Fprintf(a.Err, "warning: %s: %s, so a broker that only it knows is not pinned\n", ui.Safe(draft.name), ui.Safe(note))
 		}
 		for _, missing := range draft.missing {
 			unread = errors.Join(unread, fmt.Errorf("cluster %s: %w", draft.name, missing))
@@ -163,7 +164,7 @@ func (a *app) askClusters(ctx context.Context, given *config.Config) ([]*draftCl
 		}
 		draft := &draftCluster{name: name, brokers: survey.View.Brokers, missing: survey.View.Missing, notes: survey.View.Notes()}
 		draft.Addresses = settings.NameServers
-		if settings.AccessKey != "" && a.getenv(config.EnvPrefix(name)+"ACCESS_KEY") == "" {
+		if settings.AccessKey != "" && a.Getenv(config.EnvPrefix(name)+"ACCESS_KEY") == "" {
 			draft.keys = "MQDUAL_"
 		}
 		_, err = reader.Groups(ctx, draft.brokers[0])
@@ -224,7 +225,7 @@ func freeName(taken map[string]bool, fallback string, parts ...string) string {
 }
 
 func (a *app) describeDrafts(file string, drafts []*draftCluster, paths []string) {
-	fmt.Fprintf(a.Err, "Wrote %s.\n", safe(file))
+	fmt.Fprintf(a.Err, "Wrote %s.\n", ui.Safe(file))
 	usable := false
 	for _, d := range drafts {
 		state := "found in the source, and not contacted: check the address"
@@ -237,17 +238,17 @@ func (a *app) describeDrafts(file string, drafts []*draftCluster, paths []string
 			state = words.Count(len(d.brokers)+len(d.missing), "broker") + " pinned"
 		}
 		usable = usable || d.Unfit == ""
-		fmt.Fprintf(a.Err, "  %s: %s\n", safe(d.name), safe(state))
+		fmt.Fprintf(a.Err, "  %s: %s\n", ui.Safe(d.name), ui.Safe(state))
 	}
 	command := "mqdual "
-	if a.configFile != "" && a.configFile != "mqdual.yaml" {
-		command += "--config " + a.configFile + " "
+	if a.ConfigFile != "" && a.ConfigFile != "mqdual.yaml" {
+		command += "--config " + a.ConfigFile + " "
 	}
 	next := "Next:"
 	if !usable {
 		next = "Fill in a cluster's name-server. Then:"
 	}
-	fmt.Fprintf(a.Err, "%s\n  %s\n  %s\n", next, safe(command+"lag"), safe(strings.TrimSpace(command+"lint --live "+strings.Join(paths, " "))))
+	fmt.Fprintf(a.Err, "%s\n  %s\n  %s\n", next, ui.Safe(command+"lag"), ui.Safe(strings.TrimSpace(command+"lint --live "+strings.Join(paths, " "))))
 }
 
 func (d *draftCluster) keyPrefix() string { return cmp.Or(d.keys, config.EnvPrefix(d.name)) }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/lint"
 	"github.com/mqdual/mqdual/pkg/message"
@@ -28,7 +29,7 @@ func initText(drafts []*draftCluster) string {
 	}
 	for _, d := range drafts {
 		if d.Unfit != "" {
-			lines = append(append(lines, "", "# Left out, as "+safe(d.Unfit)+":"), commentedOut(clusterLines(d))...)
+			lines = append(append(lines, "", "# Left out, as "+ui.Safe(d.Unfit)+":"), commentedOut(clusterLines(d))...)
 		}
 	}
 	lines = append(lines, "", "# What `mqdual run` consumes.")
@@ -71,13 +72,13 @@ func clusterLines(d *draftCluster) []string {
 		if origins := d.Consumers[0].NameServer.Origins; len(origins) > 0 {
 			at = origins[0]
 		}
-		lines[1] += fmt.Sprintf("  # from %s:%d", safe(at.File), at.Line)
+		lines[1] += fmt.Sprintf("  # from %s:%d", ui.Safe(at.File), at.Line)
 	}
 	switch others := slices.DeleteFunc(slices.Clone(d.Envs), func(env string) bool { return env == d.Env }); {
 	case d.Env == "":
 		lines = append(lines, "    # env: prod  # tells lint --live which declarations belong here")
 	case len(others) > 0:
-		lines = append(lines, "    env: "+yamlText(d.Env)+"  # also used by "+safe(strings.Join(others, ", ")))
+		lines = append(lines, "    env: "+yamlText(d.Env)+"  # also used by "+ui.Safe(strings.Join(others, ", ")))
 	default:
 		lines = append(lines, "    env: "+yamlText(d.Env))
 	}
@@ -126,7 +127,7 @@ func consumerLines(drafts []*draftCluster) (lines []string) {
 			if text := strings.Join(entry, "\n"); !written[text] {
 				written[text] = true
 				name := freeName(taken, "consumer", c.Group.Text, d.name)
-				lines = append(append(lines, fmt.Sprintf("  %s:  # %s:%d", yamlText(name), safe(c.At.File), c.At.Line)), entry...)
+				lines = append(append(lines, fmt.Sprintf("  %s:  # %s:%d", yamlText(name), ui.Safe(c.At.File), c.At.Line)), entry...)
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/lag"
 )
@@ -68,16 +69,16 @@ could not be read. A figure that is unknown shows as ?, never as 0.`,
 	flags.BoolVar(&r.queues, "queues", false, "add each queue's offsets and owner")
 	flags.BoolVar(&r.all, "all", false, "list healthy groups too, however many")
 	flags.BoolVar(&r.explain, "explain", false, "ask the members, and give the likely cause and the next command")
-	flags.Var((*durationFlag)(&r.span), "for", "watch this long, then give rates and trends; with --watch and --serve, their window")
+	flags.Var((*base.DurationFlag)(&r.span), "for", "watch this long, then give rates and trends; with --watch and --serve, their window")
 	flags.BoolVar(&r.watch, "watch", false, "show a live screen")
 	flags.Int64Var(&maxLag, "max-lag", 0, "exit 1 if a group has more than `N` messages left")
-	flags.Var((*durationFlag)(&maxAge), "max-age", "exit 1 if a group's oldest unconsumed message is older")
+	flags.Var((*base.DurationFlag)(&maxAge), "max-age", "exit 1 if a group's oldest unconsumed message is older")
 	flags.BoolVar(&r.wait, "wait", false, "block until lag and retries are within the limits (default 0)")
 	flags.StringVar(&r.until, "until", "", "with --wait, `now` counts only what is stored at the start")
-	flags.Var((*durationFlag)(&r.timeout), "timeout", "how long --wait waits (default 10m); without it, how long a broker may take (default 5s)")
+	flags.Var((*base.DurationFlag)(&r.timeout), "timeout", "how long --wait waits (default 10m); without it, how long a broker may take (default 5s)")
 	flags.StringVar(&r.serve, "serve", "", "serve Prometheus metrics on `ADDR`")
-	flags.Var((*durationFlag)(&r.interval), "interval", "time between looks (default 2s, 1s with --wait, 15s with --serve)")
-	addOutputFlag(command, &r.format, "table", "json", "csv")
+	flags.Var((*base.DurationFlag)(&r.interval), "interval", "time between looks (default 2s, 1s with --wait, 15s with --serve)")
+	base.AddOutputFlag(command, &r.format, "table", "json", "csv")
 	return command
 }
 
@@ -116,14 +117,14 @@ func (r *lagRun) checkFlags(given func(flag string) bool) error {
 }
 
 func (r *lagRun) run(ctx context.Context) error {
-	cfg, err := r.loadConfig()
+	cfg, err := r.LoadConfig()
 	if err != nil {
 		return err
 	}
 	if r.Settings, err = cfg.LagSettings(); err != nil {
 		return err
 	}
-	if r.clusters, err = selectClusters(cfg, slices.Compact(slices.Sorted(slices.Values(r.clusterNames)))...); err != nil {
+	if r.clusters, err = base.SelectClusters(cfg, slices.Compact(slices.Sorted(slices.Values(r.clusterNames)))...); err != nil {
 		return err
 	}
 	mode := r.chooseMode()
@@ -241,9 +242,9 @@ var errLagInterrupted = errors.New("interrupted before the result was known")
 func lagVerdict(report lag.Report) error {
 	switch {
 	case !report.Complete:
-		return exitIncomplete
+		return base.ExitIncomplete
 	case report.OverLimit():
-		return exitFound
+		return base.ExitFound
 	}
 	return nil
 }
@@ -251,10 +252,10 @@ func lagVerdict(report lag.Report) error {
 // commandsFor writes commands that reach a cluster the way that this run did.
 func (r *lagRun) commandsFor(cluster config.Cluster) lag.Commands {
 	var aim []string
-	if r.configFile != "" {
-		aim = append(aim, "--config", r.configFile)
+	if r.ConfigFile != "" {
+		aim = append(aim, "--config", r.ConfigFile)
 	}
-	if len(r.nameServers) > 0 {
+	if len(r.NameServers) > 0 {
 		aim = append(aim, "-n", cluster.Name+"="+strings.Join(cluster.NameServers, ";"))
 	}
 	plain := regexp.MustCompile(`^[\w%+=:,./@-]+$`)

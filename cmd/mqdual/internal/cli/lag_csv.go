@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/lag"
 )
 
@@ -45,7 +46,7 @@ func writeLagCSV(w io.Writer, looks []*lag.Cluster, perQueue bool) error {
 
 // csvText keeps a spreadsheet from running a name as a formula.
 func csvText(text string) string {
-	if text = safe(text); strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
+	if text = ui.Safe(text); strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
 		return "'" + text
 	}
 	return text

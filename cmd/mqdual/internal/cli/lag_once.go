@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/lag"
 )
@@ -17,7 +18,7 @@ const sectionGrace = time.Second
 func (r *lagRun) runOnce(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if r.Window > 0 && isTerminal(r.Err) {
+	if r.Window > 0 && ui.IsTerminal(r.Err) {
 		fmt.Fprintf(r.Err, "Watching for up to %s...\n", lag.Span(r.Window.Seconds()))
 	}
 	firstLooks := make(chan *lag.Cluster, len(r.monitors))
@@ -96,19 +97,19 @@ func (r *lagRun) writeReport(table *lagTable, looks []*lag.Cluster) error {
 	if r.format == "csv" {
 		return writeLagCSV(r.Out, looks, r.queues)
 	}
-	if !isTerminal(r.Out) {
+	if !ui.IsTerminal(r.Out) {
 		// Indenting thousands of queues would triple the memory, for a reader that is a program.
-		return lag.NewReport(looks...).WriteJSON(&jsonWriter{out: r.Out})
+		return lag.NewReport(looks...).WriteJSON(ui.SafeJSON(r.Out))
 	}
-	return writeJSON(r.Out, lag.NewReport(looks...))
+	return ui.WriteJSON(r.Out, lag.NewReport(looks...))
 }
 
 func (r *lagRun) writeProblems(look *lag.Cluster) {
-	colours := r.palette(r.Err)
+	colours := r.Palette(r.Err)
 	for _, text := range look.Errors {
-		fmt.Fprintf(r.Err, "%s %s: %s\n", colours.bad("error:"), safe(look.Name), safe(text))
+		fmt.Fprintf(r.Err, "%s %s: %s\n", colours.Bad("error:"), ui.Safe(look.Name), ui.Safe(text))
 	}
 	for _, text := range look.Warnings {
-		fmt.Fprintf(r.Err, "%s %s: %s\n", colours.warn("warning:"), safe(look.Name), safe(text))
+		fmt.Fprintf(r.Err, "%s %s: %s\n", colours.Warn("warning:"), ui.Safe(look.Name), ui.Safe(text))
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/lag"
 )
@@ -29,7 +30,7 @@ const (
 // lagTable writes looks for people, a section for each cluster.
 type lagTable struct {
 	*lagRun
-	colours palette
+	colours ui.Palette
 	width   int
 	// terminal lets a long name take a line of its own. In a pipe, a group's row is one line.
 	terminal, begun bool
@@ -37,7 +38,7 @@ type lagTable struct {
 }
 
 func terminalWidth(w io.Writer) (width int, ok bool) {
-	descriptor, ok := terminalOf(w)
+	descriptor, ok := ui.TerminalOf(w)
 	if ok {
 		width, _, _ = term.GetSize(descriptor) // A terminal that does not know its size gives 0.
 	}
@@ -46,7 +47,7 @@ func terminalWidth(w io.Writer) (width int, ok bool) {
 
 func (r *lagRun) newLagTable() *lagTable {
 	width, terminal := terminalWidth(r.Out)
-	return &lagTable{lagRun: r, colours: r.palette(r.Out), width: width, terminal: terminal}
+	return &lagTable{lagRun: r, colours: r.Palette(r.Out), width: width, terminal: terminal}
 }
 
 func (t *lagTable) write(looks []*lag.Cluster) error {
@@ -67,7 +68,7 @@ func (t *lagTable) write(looks []*lag.Cluster) error {
 // prose writes text from outside, wrapped, with its further lines indented more.
 func (t *lagTable) prose(indent int, paint func(string) string, text string) {
 	line, pad := "", strings.Repeat(" ", indent)
-	for word := range strings.FieldsSeq(safe(text)) {
+	for word := range strings.FieldsSeq(ui.Safe(text)) {
 		// Wrapping is by hand because the libraries also break at hyphens, and so inside names.
 		if line != "" && len(pad)+ansi.StringWidth(line+" "+word) > t.width {
 			t.out.WriteString(pad + paint(line) + "\n")
@@ -83,7 +84,7 @@ func unpainted(text string) string { return text }
 func (t *lagTable) section(look *lag.Cluster) {
 	t.out.WriteString(lagHeading(t.colours, look) + "\n")
 	if text := coverage(look); text != "" {
-		t.prose(2, t.colours.faint, text)
+		t.prose(2, t.colours.Faint, text)
 	}
 	quiet := func(g *lag.Group) bool {
 		return g.Healthy() && len(g.Causes) == 0 && !slices.Contains(t.Groups, g.Name)
@@ -95,13 +96,13 @@ func (t *lagTable) section(look *lag.Cluster) {
 	}
 	t.groups(listed)
 	if folded > 0 {
-		t.prose(2, t.colours.good, words.Count(folded, "healthy group")+" not shown; --all lists them")
+		t.prose(2, t.colours.Good, words.Count(folded, "healthy group")+" not shown; --all lists them")
 	}
 	if look.Ignored > 0 {
-		t.prose(2, t.colours.faint, words.Count(look.Ignored, "group")+" ignored by the config")
+		t.prose(2, t.colours.Faint, words.Count(look.Ignored, "group")+" ignored by the config")
 	}
 	if look.Deleted > 0 {
-		t.prose(2, t.colours.faint, words.Count(look.Deleted, "deleted group")+" with offsets left over; -g '*' lists them")
+		t.prose(2, t.colours.Faint, words.Count(look.Deleted, "deleted group")+" with offsets left over; -g '*' lists them")
 	}
 }
 
@@ -124,15 +125,15 @@ func coverage(look *lag.Cluster) string {
 	return "covers " + strings.Join(covered, ", ") + "; not " + strings.Join(lacking, ", ")
 }
 
-func lagHeading(colours palette, look *lag.Cluster) string {
-	name, groups, total := colours.bold(safe(look.Name)), words.Count(len(look.Groups), "group"), humanize.Comma(look.Lag())
+func lagHeading(colours ui.Palette, look *lag.Cluster) string {
+	name, groups, total := colours.Bold(ui.Safe(look.Name)), words.Count(len(look.Groups), "group"), humanize.Comma(look.Lag())
 	switch {
 	case look.Complete():
 		return fmt.Sprintf("%s  %s, lag %s", name, groups, total)
 	case len(look.Groups) == 0:
-		return fmt.Sprintf("%s  %s, lag unknown", name, colours.bad("incomplete"))
+		return fmt.Sprintf("%s  %s, lag unknown", name, colours.Bad("incomplete"))
 	}
-	return fmt.Sprintf("%s  %s, %s, lag at least %s", name, colours.bad("incomplete"), groups, total)
+	return fmt.Sprintf("%s  %s, %s, lag at least %s", name, colours.Bad("incomplete"), groups, total)
 }
 
 func (t *lagTable) groups(groups []*lag.Group) {
@@ -147,7 +148,7 @@ func (t *lagTable) groups(groups []*lag.Group) {
 	rows := make([][]string, len(groups))
 	for i, g := range groups {
 		rows[i] = []string{
-			safe(g.Name), paintState(t.colours, g), lagCell(g), groupAgeCell(g), countCell(g.Members), retryCell(g), countCell(g.DeadLetters),
+			ui.Safe(g.Name), paintState(t.colours, g), lagCell(g), groupAgeCell(g), countCell(g.Members), retryCell(g), countCell(g.DeadLetters),
 		}
 		if rated {
 			rows[i] = append(rows[i], rateCell(g.Produce), rateCell(g.Consume))
@@ -161,15 +162,15 @@ func (t *lagTable) groups(groups []*lag.Group) {
 			row[0] = ""
 		}
 	}
-	lines := tableLines(header, rows, 2, 3, 4, 5, 6, 7, 8)
-	t.out.WriteString(t.colours.faint(lines[0]) + "\n")
+	lines := ui.TableLines(header, rows, 2, 3, 4, 5, 6, 7, 8)
+	t.out.WriteString(t.colours.Faint(lines[0]) + "\n")
 	for i, g := range groups {
 		switch {
 		case rows[i][0] != "":
 		case t.terminal:
-			t.out.WriteString("  " + safe(g.Name) + "\n")
+			t.out.WriteString("  " + ui.Safe(g.Name) + "\n")
 		default:
-			lines[i+1] = "  " + safe(g.Name) + "  " + strings.TrimLeft(lines[i+1], " ")
+			lines[i+1] = "  " + ui.Safe(g.Name) + "  " + strings.TrimLeft(lines[i+1], " ")
 		}
 		t.out.WriteString(lines[i+1] + "\n")
 		t.details(g)
@@ -196,33 +197,33 @@ func roomForFirst(widths []int, line int) int {
 
 func (t *lagTable) details(g *lag.Group) {
 	if g.TimeLeft != nil {
-		t.prose(4, t.colours.faint, "about "+lag.Span(*g.TimeLeft)+" left")
+		t.prose(4, t.colours.Faint, "about "+lag.Span(*g.TimeLeft)+" left")
 	}
 	for _, note := range g.Notes {
-		paint := t.colours.faint
+		paint := t.colours.Faint
 		if note.Warns() {
-			paint = t.colours.warn
+			paint = t.colours.Warn
 		}
 		t.prose(4, paint, note.Message)
 	}
 	if stalled := g.Stalled(); len(g.Causes) == 0 {
 		for _, q := range stalled[:min(len(stalled), stallsShown)] {
-			t.prose(4, t.colours.bad, q.DescribeStall())
+			t.prose(4, t.colours.Bad, q.DescribeStall())
 		}
 		if len(stalled) > stallsShown {
-			t.prose(4, t.colours.bad, "and "+words.Count(len(stalled)-stallsShown, "more stalled queue"))
+			t.prose(4, t.colours.Bad, "and "+words.Count(len(stalled)-stallsShown, "more stalled queue"))
 		}
 	}
 	for _, cause := range g.Causes {
-		t.prose(4, t.colours.bold, "Cause: "+cause.Summary)
+		t.prose(4, t.colours.Bold, "Cause: "+cause.Summary)
 		for _, line := range cause.Evidence {
 			t.prose(6, unpainted, "- "+line)
 		}
 		t.prose(6, unpainted, cause.Advice)
-		t.out.WriteString("      Next: " + safe(cause.Next) + "\n")
+		t.out.WriteString("      Next: " + ui.Safe(cause.Next) + "\n")
 	}
 	if t.explain && g.Causes != nil && len(g.Causes) == 0 && g.State != lag.Unknown && g.State != lag.Broadcast && (!g.Healthy() || slices.Contains(t.Groups, g.Name)) {
-		t.prose(4, t.colours.faint, "No fault found in its members or their queues.")
+		t.prose(4, t.colours.Faint, "No fault found in its members or their queues.")
 	}
 	if t.queues {
 		for _, topic := range slices.Concat(g.Topics, g.RetryTopics) {
@@ -246,7 +247,7 @@ func (t *lagTable) topic(g *lag.Group, topic lag.Topic) {
 		}
 		switch {
 		case len(q.Owners) > 0:
-			owner = safe(strings.Join(q.Owners, ", "))
+			owner = ui.Safe(strings.Join(q.Owners, ", "))
 		case q.Owners != nil:
 			owner = "none"
 		case g.Has(lag.Pop):
@@ -257,24 +258,24 @@ func (t *lagTable) topic(g *lag.Group, topic lag.Topic) {
 			remarks = append(remarks, lag.Kind(q.State))
 		}
 		if len(remarks) > 0 {
-			owner += " " + t.colours.warn("("+joinKinds(remarks)+")")
+			owner += " " + t.colours.Warn("("+joinKinds(remarks)+")")
 		}
-		rows = append(rows, []string{fmt.Sprintf("%s:%d", safe(q.Broker), q.ID), offsetCell(q.Min), offsetCell(q.Max), committed, left, age, owner})
+		rows = append(rows, []string{fmt.Sprintf("%s:%d", ui.Safe(q.Broker), q.ID), offsetCell(q.Min), offsetCell(q.Max), committed, left, age, owner})
 	}
-	lines := tableLines(header, rows, 1, 2, 3, 4, 5)
-	lines[0] = t.colours.faint(lines[0])
-	t.out.WriteString("    " + safe(topic.Name) + "\n    " + strings.Join(lines, "\n    ") + "\n")
+	lines := ui.TableLines(header, rows, 1, 2, 3, 4, 5)
+	lines[0] = t.colours.Faint(lines[0])
+	t.out.WriteString("    " + ui.Safe(topic.Name) + "\n    " + strings.Join(lines, "\n    ") + "\n")
 }
 
-func paintState(colours palette, g *lag.Group) string {
-	paint := colours.warn
+func paintState(colours ui.Palette, g *lag.Group) string {
+	paint := colours.Warn
 	switch {
 	case g.Has(lag.OverLimit) || slices.Contains([]lag.State{lag.Stalled, lag.NoConsumer, lag.Growing, lag.Unknown}, g.State):
-		paint = colours.bad
+		paint = colours.Bad
 	case g.State == lag.Broadcast || g.State == lag.NeverCommitted && g.Healthy():
-		paint = colours.faint
+		paint = colours.Faint
 	case g.State == lag.CaughtUp || g.Healthy():
-		paint = colours.good
+		paint = colours.Good
 	}
 	return paint(string(g.State))
 }

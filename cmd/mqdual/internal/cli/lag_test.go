@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/cluster/sim"
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
@@ -43,7 +44,7 @@ func startLag(t *testing.T, yaml string, args ...string) *lagCall {
 	env := func(name string) (string, bool) { return file, name == "MQDUAL_CONFIG" }
 	go func() {
 		defer close(call.done)
-		call.code = cli.Run(ctx, append([]string{"lag"}, args...), cli.System{In: strings.NewReader(""), Out: &call.stdout, Err: &call.stderr, Env: env})
+		call.code = cli.Run(ctx, append([]string{"lag"}, args...), base.System{In: strings.NewReader(""), Out: &call.stdout, Err: &call.stderr, LookupEnv: env})
 	}()
 	t.Cleanup(func() { stop(); <-call.done })
 	return call

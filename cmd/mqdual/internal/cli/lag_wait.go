@@ -12,6 +12,8 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/lag"
 )
@@ -55,10 +57,10 @@ func (r *lagRun) runWait(ctx context.Context) error {
 	if err := r.writeReport(r.newLagTable(), r.withUnanswered(latest)); err != nil || drained {
 		return err
 	}
-	code := exitFound
+	code := base.ExitFound
 	unread := slices.ContainsFunc(slices.Collect(maps.Values(rests)), func(rest lag.Remainder) bool { return rest.Unread })
 	if unread || !lag.NewReport(latest...).Complete {
-		code = exitIncomplete
+		code = base.ExitIncomplete
 	}
 	return fmt.Errorf("not drained after %s: %s%w", lag.Span(timeout.Seconds()), describeRemainders(rests), code)
 }
@@ -125,6 +127,6 @@ func timeLeftOf(looks latestLooks) string {
 // showProgress rewrites the last line of a terminal.
 func (r *lagRun) showProgress(text string) {
 	if width, ok := terminalWidth(r.Err); ok {
-		fmt.Fprint(r.Err, "\r", ansi.EraseLineRight, ansi.Truncate(safe(text), width-1, "…"))
+		fmt.Fprint(r.Err, "\r", ansi.EraseLineRight, ansi.Truncate(ui.Safe(text), width-1, "…"))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/lag"
 )
@@ -20,10 +21,10 @@ func (r *lagRun) runWatch(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	looks := r.follow(ctx)
-	if _, typed := terminalOf(r.In); !typed || !isTerminal(r.Out) || r.format != "table" || r.getenv("TERM") == "dumb" {
+	if _, typed := ui.TerminalOf(r.In); !typed || !ui.IsTerminal(r.Out) || r.format != "table" || r.Getenv("TERM") == "dumb" {
 		return r.streamLooks(looks)
 	}
-	screen := &lagScreen{lagRun: r, colours: r.palette(r.Out), looks: looks}
+	screen := &lagScreen{lagRun: r, colours: r.Palette(r.Out), looks: looks}
 	_, err := tea.NewProgram(screen, tea.WithInput(r.In), tea.WithOutput(r.Out), tea.WithoutSignalHandler(), tea.WithFPS(15)).Run()
 	if err != nil {
 		return err
@@ -43,7 +44,7 @@ func (r *lagRun) streamLooks(looks <-chan *lag.Cluster) error {
 		}
 		var err error
 		if r.format == "json" {
-			err = lag.NewReport(look).WriteJSON(&jsonWriter{out: r.Out})
+			err = lag.NewReport(look).WriteJSON(ui.SafeJSON(r.Out))
 		} else {
 			err = table.write([]*lag.Cluster{look})
 		}
@@ -57,7 +58,7 @@ func (r *lagRun) streamLooks(looks <-chan *lag.Cluster) error {
 // lagScreen is the live screen: a panel for each cluster, side by side where they fit.
 type lagScreen struct {
 	*lagRun
-	colours palette
+	colours ui.Palette
 	looks   <-chan *lag.Cluster
 
 	latest        latestLooks
@@ -128,7 +129,7 @@ func (s *lagScreen) View() tea.View {
 		bands = append(bands, lipgloss.JoinHorizontal(lipgloss.Top, panels...))
 	}
 	help := fmt.Sprintf(" q quit  ↑↓ scroll  every %s, trends over %s", lag.Span(s.interval.Seconds()), lag.Span(s.Window.Seconds()))
-	view := tea.NewView(strings.Join(append(bands, s.colours.faint(ansi.Truncate(help, s.width, "…"))), "\n"))
+	view := tea.NewView(strings.Join(append(bands, s.colours.Faint(ansi.Truncate(help, s.width, "…"))), "\n"))
 	view.AltScreen = true
 	return view
 }
@@ -136,17 +137,17 @@ func (s *lagScreen) View() tea.View {
 // panel returns at most height lines.
 func (s *lagScreen) panel(look *lag.Cluster, width, height int) []string {
 	if len(look.History) == 0 {
-		return []string{s.colours.bold(safe(look.Name)) + "  connecting…"}
+		return []string{s.colours.Bold(ui.Safe(look.Name)) + "  connecting…"}
 	}
 	heading, clock := lagHeading(s.colours, look), look.At.Format(time.TimeOnly)
 	if room := width - ansi.StringWidth(heading) - len(clock) - 3; room >= 0 {
 		spark := sparkline(look.History, min(room, 30))
-		heading += "  " + spark + strings.Repeat(" ", room-ansi.StringWidth(spark)+1) + s.colours.faint(clock)
+		heading += "  " + spark + strings.Repeat(" ", room-ansi.StringWidth(spark)+1) + s.colours.Faint(clock)
 	}
 	lines := []string{heading}
 	for _, text := range look.Errors[:min(len(look.Errors), 2)] {
-		for line := range strings.SplitSeq(ansi.Wrap(safe(text), width, ""), "\n") {
-			lines = append(lines, s.colours.bad(line))
+		for line := range strings.SplitSeq(ansi.Wrap(ui.Safe(text), width, ""), "\n") {
+			lines = append(lines, s.colours.Bad(line))
 		}
 	}
 	groups := look.Groups[min(s.scroll, max(len(look.Groups)-1, 0)):]
@@ -154,7 +155,7 @@ func (s *lagScreen) panel(look *lag.Cluster, width, height int) []string {
 		return lines[:min(len(lines), height)]
 	}
 	table := s.panelRows(groups[:min(len(groups), height)], width)
-	lines = append(lines, s.colours.faint(table[0]))
+	lines = append(lines, s.colours.Faint(table[0]))
 	for i, g := range groups {
 		block := append([]string{table[i+1]}, s.remarks(g)...)
 		if spare := height - len(lines) - len(block); spare < 0 || spare == 0 && i < len(groups)-1 {
@@ -162,7 +163,7 @@ func (s *lagScreen) panel(look *lag.Cluster, width, height int) []string {
 				lines, i = append(lines, block[0]), i+1
 			}
 			if i < len(groups) {
-				lines = append(lines, s.colours.faint("and "+words.Count(len(groups)-i, "more group")))
+				lines = append(lines, s.colours.Faint("and "+words.Count(len(groups)-i, "more group")))
 			}
 			break
 		}
@@ -174,10 +175,10 @@ func (s *lagScreen) panel(look *lag.Cluster, width, height int) []string {
 // remarks is the one thing most worth saying of a group, if there is any.
 func (s *lagScreen) remarks(g *lag.Group) []string {
 	if stalled := g.Stalled(); len(stalled) > 0 {
-		return []string{"  " + s.colours.bad(safe(stalled[0].DescribeStall()))}
+		return []string{"  " + s.colours.Bad(ui.Safe(stalled[0].DescribeStall()))}
 	}
 	if i := slices.IndexFunc(g.Notes, lag.Note.Warns); i >= 0 {
-		return []string{"  " + s.colours.warn(safe(g.Notes[i].Message))}
+		return []string{"  " + s.colours.Warn(ui.Safe(g.Notes[i].Message))}
 	}
 	return nil
 }
@@ -197,7 +198,7 @@ func (s *lagScreen) panelRows(groups []*lag.Group, width int) []string {
 			trend = ""
 		}
 		rows[i] = []string{
-			safe(g.Name), state, lagCell(g), trend, groupAgeCell(g), rateCell(g.Produce), rateCell(g.Consume),
+			ui.Safe(g.Name), state, lagCell(g), trend, groupAgeCell(g), rateCell(g.Produce), rateCell(g.Consume),
 			countCell(g.Members), retryCell(g), countCell(g.DeadLetters),
 		}
 	}
@@ -211,7 +212,7 @@ func (s *lagScreen) panelRows(groups []*lag.Group, width int) []string {
 	for i, row := range rows {
 		rows[i] = append([]string{shortenName(row[0], max(room(), len(header[0])))}, row[1:len(header)]...)
 	}
-	lines := tableLines(header, rows, 2, 4, 5, 6, 7, 8, 9)
+	lines := ui.TableLines(header, rows, 2, 4, 5, 6, 7, 8, 9)
 	for i, line := range lines {
 		lines[i] = strings.TrimPrefix(line, "  ")
 	}

@@ -9,12 +9,13 @@ import (
 	"charm.land/lipgloss/v2"
 	"pgregory.net/rapid"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/lag"
 )
 
 func lagScreenOf(width, height, clusters, groups int) *lagScreen {
-	screen := &lagScreen{lagRun: &lagRun{}, colours: palette{on: true}}
+	screen := &lagScreen{lagRun: &lagRun{}, colours: ui.Palette{On: true}}
 	for i := range clusters {
 		look := &lag.Cluster{Name: fmt.Sprint("cluster", i), History: []int64{-1, 0, 700}}
 		for j := range groups {

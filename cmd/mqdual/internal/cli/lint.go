@@ -12,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/lint"
 	"github.com/mqdual/mqdual/pkg/lint/repo"
@@ -54,7 +56,7 @@ be read, or no consumer was found.`,
 			return a.lint(command.Context(), options)
 		},
 	}
-	addOutputFlag(command, &options.format, "table", "text", "json", "sarif", "github")
+	base.AddOutputFlag(command, &options.format, "table", "text", "json", "sarif", "github")
 	flags := command.Flags()
 	flags.StringVar(&options.base, "base", "", "also find the groups that were renamed since this `GIT_REF`")
 	flags.StringVar(&options.baseline, "baseline", "", "accept the findings that this `FILE` lists")
@@ -81,7 +83,7 @@ func (a *app) lint(ctx context.Context, options lintOptions) error {
 	if err != nil {
 		return err
 	}
-	read, err := a.readRepositories(ctx, options, repo.Options{Settings: cfg.Lint, Excludes: linter.Excludes, Env: a.Env})
+	read, err := a.readRepositories(ctx, options, repo.Options{Settings: cfg.Lint, Excludes: linter.Excludes, Env: a.LookupEnv})
 	if err != nil {
 		return err
 	}
@@ -102,14 +104,14 @@ func (a *app) lint(ctx context.Context, options lintOptions) error {
 		return err
 	}
 	for _, skipped := range read.Skipped {
-		fmt.Fprintf(a.Err, "%s: skipped: %s\n", safe(skipped.String()), safe(skipped.Message))
+		fmt.Fprintf(a.Err, "%s: skipped: %s\n", ui.Safe(skipped.String()), ui.Safe(skipped.Message))
 	}
 	for _, c := range report.Clusters {
 		if len(c.Brokers) > 0 {
-			fmt.Fprintf(a.Err, "cluster %s: read %s\n", safe(c.Name), safe(strings.Join(c.Brokers, ", ")))
+			fmt.Fprintf(a.Err, "cluster %s: read %s\n", ui.Safe(c.Name), ui.Safe(strings.Join(c.Brokers, ", ")))
 		}
 		for _, note := range c.Notes {
-			fmt.Fprintf(a.Err, "cluster %s: %s\n", safe(c.Name), safe(note))
+			fmt.Fprintf(a.Err, "cluster %s: %s\n", ui.Safe(c.Name), ui.Safe(note))
 		}
 	}
 	fmt.Fprintln(a.Err, lintSummary(report, read.Files))
@@ -122,22 +124,22 @@ func (a *app) lint(ctx context.Context, options lintOptions) error {
 // lintConfig loads the settings, and completes the paths. A repository's own mqdual.yaml counts
 // even when lint runs from outside it.
 func (a *app) lintConfig(options *lintOptions) (*config.Config, error) {
-	named := cmp.Or(a.configFile, a.getenv("MQDUAL_CONFIG"))
+	named := cmp.Or(a.ConfigFile, a.Getenv("MQDUAL_CONFIG"))
 	if options.live.on {
-		named = a.configPath()
+		named = a.ConfigPath()
 	} else if len(options.paths) == 0 {
 		options.paths = []string{"."}
 	}
 	if named != "" {
 		options.paths = append(options.paths, named)
-	} else if len(options.paths) > 0 && a.configPath() != "mqdual.yaml" {
+	} else if len(options.paths) > 0 && a.ConfigPath() != "mqdual.yaml" {
 		for _, own := range []string{filepath.Join(options.paths[0], "mqdual.yaml"), options.paths[0]} {
 			if _, err := os.Stat(own); err == nil && filepath.Base(own) == "mqdual.yaml" {
-				a.configFile = own
+				a.ConfigFile = own
 			}
 		}
 	}
-	return a.loadConfig()
+	return a.LoadConfig()
 }
 
 func (a *app) readRepositories(ctx context.Context, options lintOptions, how repo.Options) (*repo.Result, error) {
@@ -167,7 +169,7 @@ func applyBaseline(report *lint.Report, cfg *config.Config, options lintOptions)
 		}
 		var text bytes.Buffer
 		baseline := report.Baseline(filepath.Dir(file))
-		if err := cmp.Or(writeJSON(&text, baseline), os.WriteFile(file, text.Bytes(), 0o644)); err != nil {
+		if err := cmp.Or(ui.WriteJSON(&text, baseline), os.WriteFile(file, text.Bytes(), 0o644)); err != nil {
 			return config.Errorf("cannot write the baseline: %v", err)
 		}
 		report.Accept(baseline, filepath.Dir(file))
@@ -203,7 +205,7 @@ func lintVerdict(report *lint.Report, options lintOptions) error {
 	case report.Resolved == 0 && !mayBeEmpty:
 		return errors.New("no consumer could be resolved; give the missing values under lint.variables in mqdual.yaml, or pass --allow-empty")
 	case report.Count(config.LevelError) > 0, options.strict && report.Count(config.LevelWarning)+len(report.Unresolved) > 0:
-		return exitFound
+		return base.ExitFound
 	}
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/lint"
@@ -21,7 +23,7 @@ type liveOptions struct {
 	// alone is set when no path was given, so that finding no declaration is no fault.
 	alone            bool
 	clusters, groups []string
-	settle           durationFlag
+	settle           base.DurationFlag
 }
 
 func (o *liveOptions) addFlags(command *cobra.Command) {
@@ -56,11 +58,11 @@ func (a *app) liveClusters(options *lintOptions) (map[string]config.Cluster, []c
 	if options.live.alone = len(options.paths) == 0; options.live.alone && options.base != "" {
 		return nil, nil, config.Errorf("--base compares source, so with --live it needs a path, as in: mqdual lint --live --base REF .")
 	}
-	cfg, err := a.loadConfig()
+	cfg, err := a.LoadConfig()
 	if err != nil {
 		return nil, nil, err
 	}
-	clusters, err := selectClusters(cfg, slices.Compact(slices.Sorted(slices.Values(options.live.clusters)))...)
+	clusters, err := base.SelectClusters(cfg, slices.Compact(slices.Sorted(slices.Values(options.live.clusters)))...)
 	return cfg.Clusters, clusters, err
 }
 
@@ -71,8 +73,8 @@ func (a *app) readLive(ctx context.Context, linter *lint.Linter, model *lint.Mod
 		Waiting: func(cluster string, groups []string) {
 			printing.Lock()
 			defer printing.Unlock()
-			if isTerminal(a.Err) {
-				fmt.Fprintf(a.Err, "cluster %s: looking again at %s, in case of a rebalance or restart\n", safe(cluster), safe(words.List(groups)))
+			if ui.IsTerminal(a.Err) {
+				fmt.Fprintf(a.Err, "cluster %s: looking again at %s, in case of a rebalance or restart\n", ui.Safe(cluster), ui.Safe(words.List(groups)))
 			}
 		},
 	})

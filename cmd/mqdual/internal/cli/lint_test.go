@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/lint"
 	"github.com/mqdual/mqdual/test/testbed"
@@ -52,7 +53,7 @@ func commitRepository(t *testing.T) {
 func runLint(t *testing.T, args ...string) (code int, stdout, stderr string) {
 	t.Helper()
 	var out, errs bytes.Buffer
-	system := System{In: strings.NewReader(""), Out: &out, Err: &errs, Env: func(string) (string, bool) { return "", false }}
+	system := base.System{In: strings.NewReader(""), Out: &out, Err: &errs, LookupEnv: func(string) (string, bool) { return "", false }}
 	return Run(t.Context(), append([]string{"lint"}, args...), system), out.String(), errs.String()
 }
 
@@ -253,9 +254,9 @@ func TestOwnConfigStopsOnlyForFaultsThatLoseMessages(t *testing.T) {
 		}
 		for _, cfg := range []*config.Config{parsed, {Clusters: parsed.Clusters, Consumers: parsed.Consumers}} {
 			var log bytes.Buffer
-			err := (&app{}).lintOwnConfig(cfg, slog.New(slog.NewTextHandler(&log, nil)))
+			err := (&app{new(base.Env)}).lintOwnConfig(cfg, slog.New(slog.NewTextHandler(&log, nil)))
 			if (err != nil) != (want.refusal != "") || !strings.Contains(log.String(), want.log) ||
-				err != nil && (codeOf(err) != exitUsage || !strings.Contains(err.Error(), want.refusal) || !strings.HasPrefix(err.Error(), cfg.File)) {
+				err != nil && (codeOf(err) != base.ExitUsage || !strings.Contains(err.Error(), want.refusal) || !strings.HasPrefix(err.Error(), cfg.File)) {
 				t.Errorf("%s from %q: %v\n%s", second, cfg.File, err, &log)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/lint"
 )
@@ -20,16 +21,16 @@ func (a *app) writeLintReport(report *lint.Report, options lintOptions) error {
 	var err error
 	switch options.format {
 	case "json":
-		err = writeJSON(out, report)
+		err = ui.WriteJSON(out, report)
 	case "sarif":
-		err = writeJSON(out, newSARIF(report))
+		err = ui.WriteJSON(out, newSARIF(report))
 	case "github":
 		writeAnnotations(out, report)
 	default:
 		if options.list {
 			err = writeConsumerList(out, report)
 		}
-		writeLintText(out, a.palette(a.Out), report)
+		writeLintText(out, a.Palette(a.Out), report)
 	}
 	if err != nil {
 		return err
@@ -37,8 +38,8 @@ func (a *app) writeLintReport(report *lint.Report, options lintOptions) error {
 	return out.Flush()
 }
 
-func writeLintText(w io.Writer, colours palette, report *lint.Report) {
-	paints := map[config.Level]func(string) string{config.LevelError: colours.bad, config.LevelWarning: colours.warn, config.LevelNote: colours.faint}
+func writeLintText(w io.Writer, colours ui.Palette, report *lint.Report) {
+	paints := map[config.Level]func(string) string{config.LevelError: colours.Bad, config.LevelWarning: colours.Warn, config.LevelNote: colours.Faint}
 	const mostNotes = 3
 	notes := map[string]int{}
 	for _, finding := range report.Findings {
@@ -49,33 +50,33 @@ func writeLintText(w io.Writer, colours palette, report *lint.Report) {
 			}
 		}
 		place, text := findingHead(finding)
-		fmt.Fprintf(w, "%s: %s: %s %s\n", colours.bold(safe(place)), paints[finding.Severity](string(finding.Severity)),
-			safe(text), colours.faint("["+finding.Rule+"]"))
+		fmt.Fprintf(w, "%s: %s: %s %s\n", colours.Bold(ui.Safe(place)), paints[finding.Severity](string(finding.Severity)),
+			ui.Safe(text), colours.Faint("["+finding.Rule+"]"))
 		for _, citation := range finding.Locations {
-			fmt.Fprintf(w, "  %s\n", safe(strings.TrimSuffix(citation.String()+": "+citation.Note, ": ")))
-			fmt.Fprintf(w, "    %s %s\n", colours.faint("|"), safeLines(citation.Source))
+			fmt.Fprintf(w, "  %s\n", ui.Safe(strings.TrimSuffix(citation.String()+": "+citation.Note, ": ")))
+			fmt.Fprintf(w, "    %s %s\n", colours.Faint("|"), ui.SafeLines(citation.Source))
 		}
 		for _, line := range clientLines(finding) {
-			fmt.Fprintf(w, "  %s\n", safe(line))
+			fmt.Fprintf(w, "  %s\n", ui.Safe(line))
 		}
 		if len(finding.Locations) > 0 && (len(finding.Envs) > 1 || finding.Envs[0] != lint.DefaultEnv) {
-			fmt.Fprintf(w, "  environments: %s\n", safe(strings.Join(finding.Envs, ", ")))
+			fmt.Fprintf(w, "  environments: %s\n", ui.Safe(strings.Join(finding.Envs, ", ")))
 		}
-		fmt.Fprintf(w, "  %s %s\n\n", colours.good("fix:"), safe(finding.Fix))
+		fmt.Fprintf(w, "  %s %s\n\n", colours.Good("fix:"), ui.Safe(finding.Fix))
 	}
 	for _, rule := range slices.Sorted(maps.Keys(notes)) {
 		if more := notes[rule] - mostNotes; more > 0 {
-			fmt.Fprintf(w, "%s: %d more of %s, which -o json lists\n\n", colours.faint("note"), more, rule)
+			fmt.Fprintf(w, "%s: %d more of %s, which -o json lists\n\n", colours.Faint("note"), more, rule)
 		}
 	}
 	for _, unchecked := range report.Unchecked {
-		fmt.Fprintf(w, "%s: %s: %s\n", colours.bold(safe(uncheckedPlace(unchecked))), colours.bad("unchecked"), safeLines(unchecked.Message))
+		fmt.Fprintf(w, "%s: %s: %s\n", colours.Bold(ui.Safe(uncheckedPlace(unchecked))), colours.Bad("unchecked"), ui.SafeLines(unchecked.Message))
 	}
 	for _, gap := range report.Unresolved {
-		fmt.Fprintf(w, "%s: %s: %s\n", safe(gap.String()), colours.faint("unresolved"), safe(describeUnresolved(gap)))
+		fmt.Fprintf(w, "%s: %s: %s\n", ui.Safe(gap.String()), colours.Faint("unresolved"), ui.Safe(describeUnresolved(gap)))
 	}
 	for _, problem := range report.Problems {
-		fmt.Fprintf(w, "%s: %s: %s\n", colours.bold(safe(problem.String())), colours.bad("unreadable"), safe(problem.Message))
+		fmt.Fprintf(w, "%s: %s: %s\n", colours.Bold(ui.Safe(problem.String())), colours.Bad("unreadable"), ui.Safe(problem.Message))
 	}
 }
 
@@ -91,7 +92,7 @@ func writeConsumerList(w io.Writer, report *lint.Report) error {
 		if text == nil {
 			return "?"
 		}
-		return safe(*text)
+		return ui.Safe(*text)
 	}
 	var rows [][]string
 	for _, c := range report.Consumers {
@@ -100,10 +101,10 @@ func writeConsumerList(w io.Writer, report *lint.Report) error {
 			topics = append(topics, shown(s.Topic)+" ("+shown(s.Filter)+")")
 		}
 		group := strings.TrimPrefix(shown(c.Namespace)+"%"+shown(c.Group), "%")
-		rows = append(rows, []string{group, safe(c.Env), shown(c.NameServer), strings.Join(topics, ", "), safe(c.File) + ":" + strconv.Itoa(c.Line)})
+		rows = append(rows, []string{group, ui.Safe(c.Env), shown(c.NameServer), strings.Join(topics, ", "), ui.Safe(c.File) + ":" + strconv.Itoa(c.Line)})
 	}
 	defer fmt.Fprintln(w)
-	return writeTable(w, []string{"GROUP", "ENV", "NAME SERVER", "TOPICS", "DECLARED AT"}, rows)
+	return ui.WriteTable(w, []string{"GROUP", "ENV", "NAME SERVER", "TOPICS", "DECLARED AT"}, rows)
 }
 
 func lintCount(count int, noun string) string { return english.Plural(count, noun, "") }
@@ -140,11 +141,11 @@ func writeAnnotations(w io.Writer, report *lint.Report) {
 	property := strings.NewReplacer("%", "%25", ":", "%3A", ",", "%2C")
 	annotate := func(command string, at lint.Location, title string, lines ...string) {
 		for i := range lines {
-			lines[i] = safe(lines[i])
+			lines[i] = ui.Safe(lines[i])
 		}
 		place := ""
 		if at.File != "" {
-			place = fmt.Sprintf("file=%s,line=%d,col=%d,", property.Replace(safe(at.File)), at.Line, at.Column)
+			place = fmt.Sprintf("file=%s,line=%d,col=%d,", property.Replace(ui.Safe(at.File)), at.Line, at.Column)
 		}
 		fmt.Fprintf(w, "::%s %stitle=%s::%s\n", command, place, property.Replace(title), data.Replace(strings.Join(lines, "\n")))
 	}

@@ -7,13 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/internal/suggest"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/cluster"
@@ -70,7 +71,7 @@ Exit 3 means that something could not be read, so a message may be there all the
 	flags.IntVar(&r.Limit, "limit", 20, "show at most `N` messages per cluster; 0, and the default with --follow, is all")
 	flags.BoolVar(&r.Follow, "follow", false, "go on with new messages until interrupted")
 	flags.StringVarP(&r.Group, "group", "g", "", "say whether this `GROUP` has passed each message")
-	addOutputFlag(command, &r.format, "table", "json")
+	base.AddOutputFlag(command, &r.format, "table", "json")
 	return command
 }
 
@@ -91,14 +92,6 @@ func parseTagFilter(text string) (message.Filter, error) {
 		return filter, config.Errorf("--filter takes tags here, as in 'A || B', and no SQL")
 	}
 	return filter, nil
-}
-
-func parseQueueFlag(text string) (broker string, id int, err error) {
-	colon := strings.LastIndex(text, ":")
-	if id, err = strconv.Atoi(text[colon+1:]); colon <= 0 || err != nil {
-		return "", 0, config.Errorf("--queue %q is not BROKER:ID, as in broker-a:3", text)
-	}
-	return text[:colon], id, nil
 }
 
 func (r *peekRun) checkFlags(given func(flag string) bool) error {
@@ -151,7 +144,7 @@ func (r *peekRun) buildQuery(given func(flag string) bool) (err error) {
 		}
 	}
 	for _, text := range r.queues {
-		broker, id, err := parseQueueFlag(text)
+		broker, id, err := base.ParseQueueFlag(text)
 		if err != nil {
 			return err
 		}
@@ -167,17 +160,17 @@ func (r *peekRun) run(ctx context.Context, given func(flag string) bool) error {
 	if err := r.checkFlags(given); err != nil {
 		return err
 	}
-	cfg, err := r.loadConfig()
+	cfg, err := r.LoadConfig()
 	if err != nil {
 		return err
 	}
-	if r.Zone, _, err = r.zone(cfg); err != nil {
+	if r.Zone, _, err = r.app.Zone(cfg); err != nil {
 		return err
 	}
 	if err := r.buildQuery(given); err != nil {
 		return err
 	}
-	clusters, err := selectClusters(cfg, slices.Compact(slices.Sorted(slices.Values(r.clusterNames)))...)
+	clusters, err := base.SelectClusters(cfg, slices.Compact(slices.Sorted(slices.Values(r.clusterNames)))...)
 	if err != nil {
 		return err
 	}
@@ -221,11 +214,11 @@ func (r *peekRun) readAll(ctx context.Context, readers []*cluster.Reader) ([]pee
 	var clusters sync.WaitGroup
 	for i, reader := range readers {
 		clusters.Go(func() {
-			name, colours := reader.Config().Name, r.palette(r.Err)
+			name, colours := reader.Config().Name, r.Palette(r.Err)
 			// Read fails only when it is interrupted or the output breaks, and both show below.
 			results[i], _ = peek.Read(ctx, reader, r.Query, peek.Observer{
 				Message: r.write,
-				Problem: func(err error) { r.tell(colours.bad("error:"), name, err.Error()) },
+				Problem: func(err error) { r.tell(colours.Bad("error:"), name, err.Error()) },
 				Note:    func(text string) { r.tell("note:", name, text) },
 			})
 			if results[i].More && !r.Follow {
@@ -249,7 +242,7 @@ func (r *peekRun) tell(kind, clusterName, text string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_ = r.out.Flush() // The writer keeps its error.
-	fmt.Fprintf(r.Err, "%s %s: %s\n", kind, safe(clusterName), safeLines(text))
+	fmt.Fprintf(r.Err, "%s %s: %s\n", kind, ui.Safe(clusterName), ui.SafeLines(text))
 }
 
 func (r *peekRun) write(m *message.Message, verdict *peek.Verdict) error {
@@ -258,7 +251,7 @@ func (r *peekRun) write(m *message.Message, verdict *peek.Verdict) error {
 	line := r.line[:0]
 	switch {
 	case r.format == "json" && verdict != nil:
-		group, err := marshalJSON(verdict)
+		group, err := ui.MarshalJSON(verdict)
 		if err != nil {
 			return err
 		}
@@ -267,9 +260,9 @@ func (r *peekRun) write(m *message.Message, verdict *peek.Verdict) error {
 	case r.format == "json":
 		line = m.AppendJSON(line)
 	case verdict != nil:
-		line = appendMessageLine(m, fmt.Appendf(line, "%-13s  ", verdict.State))
+		line = ui.AppendMessageLine(m, fmt.Appendf(line, "%-13s  ", verdict.State))
 	default:
-		line = appendMessageLine(m, line)
+		line = ui.AppendMessageLine(m, line)
 	}
 	line = append(line, '\n')
 	r.line = line
@@ -294,7 +287,7 @@ func (r *peekRun) conclude(ctx context.Context, readers []*cluster.Reader, resul
 	for i, result := range results {
 		switch name, brokers := readers[i].Config().Name, strings.Join(result.Brokers, ", "); {
 		case result.Incomplete:
-			verdict = exitIncomplete
+			verdict = base.ExitIncomplete
 			r.tell("note:", name, "this is not all of "+r.Topic+"; it covers "+cmp.Or(brokers, "no broker"))
 		case result.NoTopic:
 			r.tell("note:", name, "it has no topic "+r.Topic)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/test/testbed"
 )
 
@@ -42,7 +43,7 @@ func startReading(t *testing.T, yaml string, args ...string) *reading {
 	}
 	go func() {
 		defer close(r.done)
-		r.code = cli.Run(ctx, args, cli.System{In: strings.NewReader(""), Out: &r.stdout, Err: &r.stderr, Env: env})
+		r.code = cli.Run(ctx, args, base.System{In: strings.NewReader(""), Out: &r.stdout, Err: &r.stderr, LookupEnv: env})
 	}()
 	t.Cleanup(func() { stop(); <-r.done })
 	return r

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/message"
@@ -58,11 +59,11 @@ Exit 1 means a difference, and exit 3 that part of the range has expired or coul
 	flags.StringVar(&r.to, "to", "", "the range's `END` (default now)")
 	flags.StringVar(&r.key, "key", "id", "pair messages by this `KEY`: id, keys, tag, property:NAME or json:PATH")
 	flags.StringVar(&r.filter, "filter", "", "compare only these `TAGS`, as 'A || B'")
-	flags.Var((*durationFlag)(&r.Grace), "grace", "how long a new message's counterpart may take")
-	flags.Var((*durationFlag)(&r.Margin), "margin", "how far beyond each edge of the range both sides are read")
+	flags.Var((*base.DurationFlag)(&r.Grace), "grace", "how long a new message's counterpart may take")
+	flags.Var((*base.DurationFlag)(&r.Margin), "margin", "how far beyond each edge of the range both sides are read")
 	flags.Float64Var(&r.Rate, "rate", 0, "read at most `N` messages a second on each side")
 	flags.BoolVar(&r.follow, "follow", false, "go on until interrupted, and report what is unmatched after --grace")
-	addOutputFlag(command, &r.format, "table", "json")
+	base.AddOutputFlag(command, &r.format, "table", "json")
 	return command
 }
 
@@ -118,7 +119,7 @@ func openTopic(cfg *config.Config, text string) (reconcile.Topic, error) {
 	if slash <= 0 || slash == len(text)-1 {
 		return reconcile.Topic{}, config.Errorf("%q is not CLUSTER/TOPIC, as in old/ORDERS", text)
 	}
-	clusters, err := selectClusters(cfg, text[:slash])
+	clusters, err := base.SelectClusters(cfg, text[:slash])
 	if err != nil {
 		return reconcile.Topic{}, err
 	}
@@ -129,11 +130,11 @@ func openTopic(cfg *config.Config, text string) (reconcile.Topic, error) {
 var errReconcileInterrupted = errors.New("interrupted before the result was known")
 
 func (r *reconcileRun) run(ctx context.Context, args []string, given func(flag string) bool) error {
-	cfg, err := r.loadConfig()
+	cfg, err := r.LoadConfig()
 	if err != nil {
 		return err
 	}
-	if r.Zone, _, err = r.zone(cfg); err != nil {
+	if r.Zone, _, err = r.app.Zone(cfg); err != nil {
 		return err
 	}
 	if err := r.readFlags(given); err != nil {
@@ -183,7 +184,7 @@ func (r *reconcileRun) run(ctx context.Context, args []string, given func(flag s
 // boundGarbage keeps the heap from doubling over a large ledger, which costs next to nothing to
 // collect around, as it holds no pointers. It returns the way back.
 func (r *reconcileRun) boundGarbage(comparison *reconcile.Comparison) (restore func()) {
-	if sizes := comparison.Sizes(); max(sizes[0], sizes[1]) < 500_000 || r.getenv("GOGC") != "" {
+	if sizes := comparison.Sizes(); max(sizes[0], sizes[1]) < 500_000 || r.Getenv("GOGC") != "" {
 		return func() {}
 	}
 	before := debug.SetGCPercent(30)
@@ -193,9 +194,9 @@ func (r *reconcileRun) boundGarbage(comparison *reconcile.Comparison) (restore f
 func reconcileVerdict(complete, differs bool) error {
 	switch {
 	case !complete:
-		return exitIncomplete
+		return base.ExitIncomplete
 	case differs:
-		return exitFound
+		return base.ExitFound
 	}
 	return nil
 }

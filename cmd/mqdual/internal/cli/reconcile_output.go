@@ -11,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
@@ -42,7 +43,7 @@ func (s *statusLine) above(write func()) {
 	write()
 }
 
-func (s *statusLine) say(text string) { s.above(func() { fmt.Fprintln(s.out, safe(text)) }) }
+func (s *statusLine) say(text string) { s.above(func() { fmt.Fprintln(s.out, ui.Safe(text)) }) }
 
 func (r *reconcileRun) sayPlan(comparison *reconcile.Comparison) {
 	from, to := "the first message", "until interrupted"
@@ -71,7 +72,7 @@ func (r *reconcileRun) sayPlan(comparison *reconcile.Comparison) {
 
 // showProgress draws on a terminal until stop is called, which may be more than once.
 func (r *reconcileRun) showProgress(ctx context.Context, comparison *reconcile.Comparison) (stop func()) {
-	if !isTerminal(r.Err) || r.getenv("TERM") == "dumb" {
+	if !ui.IsTerminal(r.Err) || r.Getenv("TERM") == "dumb" {
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -114,7 +115,7 @@ func (r *reconcileRun) writeDifference(out *bufio.Writer, d reconcile.Difference
 	if max(d.Copies[0], d.Copies[1]) > 1 {
 		line = fmt.Appendf(line, "  copies %d and %d", d.Copies[0], d.Copies[1])
 	}
-	_, _ = out.WriteString(safe(string(line)) + "\n") // The writer keeps its error for Flush.
+	_, _ = out.WriteString(ui.Safe(string(line)) + "\n") // The writer keeps its error for Flush.
 }
 
 func (r *reconcileRun) writeReport(report *reconcile.Report) error {
@@ -148,14 +149,14 @@ func (r *reconcileRun) sayTrouble(side reconcile.Topic, reasons []string) {
 
 // writeReportJSON writes one document, with a line for each difference.
 func writeReportJSON(out *bufio.Writer, report *reconcile.Report) error {
-	head, err := marshalJSON(report)
+	head, err := ui.MarshalJSON(report)
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(out, `%s,"differences":[`, head[:len(head)-1])
 	separator := "\n"
 	for d := range report.Differences {
-		line, err := marshalJSON(d)
+		line, err := ui.MarshalJSON(d)
 		if err != nil {
 			return err
 		}
@@ -183,31 +184,31 @@ func (r *reconcileRun) writeReportText(out *bufio.Writer, report *reconcile.Repo
 	}
 	var rows [][]string
 	for i, side := range report.Sides {
-		rows = append(rows, []string{safe(r.topics[i].String()), figure(side.Messages), figure(side.Missing), figure(side.Duplicated), safe(words.List(side.Brokers))})
+		rows = append(rows, []string{ui.Safe(r.topics[i].String()), figure(side.Messages), figure(side.Missing), figure(side.Duplicated), ui.Safe(words.List(side.Brokers))})
 	}
-	if err := writeTable(out, []string{"SIDE", "MESSAGES", "MISSING", "DUPLICATED", "BROKERS"}, rows, 1, 2, 3); err != nil {
+	if err := ui.WriteTable(out, []string{"SIDE", "MESSAGES", "MISSING", "DUPLICATED", "BROKERS"}, rows, 1, 2, 3); err != nil {
 		return err
 	}
 
-	colours := r.palette(r.Out)
+	colours := r.Palette(r.Out)
 	var verdict []string
 	switch {
 	case report.Equal == nil:
 	case !*report.Equal && report.Different > 0:
-		verdict = append(verdict, colours.bad(fmt.Sprintf("%s, %s of them in body.", words.Count(count-report.Unknown, "difference"), humanize.Comma(report.Different))))
+		verdict = append(verdict, colours.Bad(fmt.Sprintf("%s, %s of them in body.", words.Count(count-report.Unknown, "difference"), humanize.Comma(report.Different))))
 	case !*report.Equal:
-		verdict = append(verdict, colours.bad(words.Count(count-report.Unknown, "difference")+"."))
+		verdict = append(verdict, colours.Bad(words.Count(count-report.Unknown, "difference")+"."))
 	case *report.Sides[0].Messages+*report.Sides[1].Messages == 0:
-		verdict = append(verdict, colours.warn("Neither side has a message in the range."))
+		verdict = append(verdict, colours.Warn("Neither side has a message in the range."))
 	default:
-		verdict = append(verdict, colours.good("The topics are equal in the range."),
+		verdict = append(verdict, colours.Good("The topics are equal in the range."),
 			"That goes for keys and bodies; order was not compared.")
 	}
 	if !report.Complete {
-		verdict = append(verdict, colours.warn("Incomplete: part of the range has expired, was compacted or could not be read."))
+		verdict = append(verdict, colours.Warn("Incomplete: part of the range has expired, was compacted or could not be read."))
 	}
 	if report.Unknown > 0 {
-		verdict = append(verdict, colours.warn(words.Count(report.Unknown, "message")+" could not be judged."))
+		verdict = append(verdict, colours.Warn(words.Count(report.Unknown, "message")+" could not be judged."))
 	}
 	_, err := fmt.Fprintf(out, "\n%s\n", strings.Join(verdict, " "))
 	return err
@@ -247,7 +248,7 @@ func (r *reconcileRun) writeNews(out *bufio.Writer, differences []reconcile.Diff
 			r.writeDifference(out, d)
 			continue
 		}
-		line, err := marshalJSON(d)
+		line, err := ui.MarshalJSON(d)
 		if err != nil {
 			return err
 		}

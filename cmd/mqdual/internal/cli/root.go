@@ -3,7 +3,6 @@ package cli
 
 import (
 	"context"
-	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -11,23 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/dlq"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/reset"
 	"github.com/mqdual/mqdual/pkg/config"
 )
 
-// System is all that a command takes from its process.
-type System struct {
-	In       io.Reader
-	Out, Err io.Writer
-	Env      config.LookupEnv
-}
-
-// app is what every command shares: the process and the global flags.
-type app struct {
-	System
-	configFile  string
-	nameServers []string
-	timezone    string
-}
+// app is the receiver of the commands that live in this package.
+type app struct{ *base.Env }
 
 // Main runs the process's command line and returns its exit code.
 func Main() int {
@@ -35,12 +25,12 @@ func Main() int {
 	defer restoreSignals()
 	// The first signal asks for a clean stop; a second one ends the process.
 	context.AfterFunc(ctx, restoreSignals)
-	return Run(ctx, os.Args[1:], System{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Env: os.LookupEnv})
+	return Run(ctx, os.Args[1:], base.System{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, LookupEnv: os.LookupEnv})
 }
 
 // Run runs one command line until it ends or ctx is cancelled, and returns its exit code.
-func Run(ctx context.Context, args []string, system System) int {
-	a := &app{System: system}
+func Run(ctx context.Context, args []string, system base.System) int {
+	a := &app{&base.Env{System: system}}
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read os.Args.
 	parsed := false
@@ -79,10 +69,10 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetOut(a.Out)
 	root.SetErr(a.Err)
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.configFile, "config", "", "config `FILE` (default $MQDUAL_CONFIG, ./mqdual.yaml, or the user's)")
-	flags.StringArrayVarP(&a.nameServers, "name-server", "n", nil, "a cluster as `[NAME=]ADDRS`, in place of the config's; repeatable")
-	flags.StringVar(&a.timezone, "tz", "", "time `ZONE` for times that name none (default the config's, or the local one)")
-	root.AddCommand(a.runCommand(), a.ctlCommand(), a.lagCommand(), a.lintCommand(), a.resetCommand(), a.peekCommand(), a.reconcileCommand(), a.dlqCommand())
+	flags.StringVar(&a.ConfigFile, "config", "", "config `FILE` (default $MQDUAL_CONFIG, ./mqdual.yaml, or the user's)")
+	flags.StringArrayVarP(&a.NameServers, "name-server", "n", nil, "a cluster as `[NAME=]ADDRS`, in place of the config's; repeatable")
+	flags.StringVar(&a.Timezone, "tz", "", "time `ZONE` for times that name none (default the config's, or the local one)")
+	root.AddCommand(a.runCommand(), a.ctlCommand(), a.lagCommand(), a.lintCommand(), reset.Command(a.Env), a.peekCommand(), a.reconcileCommand(), dlq.Command(a.Env))
 	root.AddCommand(a.brokerCommand(), a.initCommand(), a.demoCommand(), manCommand())
 	a.addCompletions(root)
 	return root

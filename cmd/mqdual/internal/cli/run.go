@@ -12,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/service"
 	"github.com/mqdual/mqdual/pkg/consume"
 	"github.com/mqdual/mqdual/pkg/consume/sink"
@@ -28,13 +30,13 @@ type runFlags struct {
 	join, changeSubscription bool
 	confirm                  []string
 	untilDrained             bool
-	giveUpAfter, stopTimeout durationFlag
+	giveUpAfter, stopTimeout base.DurationFlag
 	output, logFormat        string
 	listen, control          string
 }
 
 func (a *app) runCommand() *cobra.Command {
-	flags := runFlags{giveUpAfter: durationFlag(20 * time.Second), stopTimeout: durationFlag(20 * time.Second), logFormat: "text"}
+	flags := runFlags{giveUpAfter: base.DurationFlag(20 * time.Second), stopTimeout: base.DurationFlag(20 * time.Second), logFormat: "text"}
 	command := &cobra.Command{
 		Use:   "run",
 		Short: "Consume from every cluster, each in isolation",
@@ -65,10 +67,10 @@ to watch, suspend or slow down a running consumer.`,
 	f.BoolVar(&flags.join, "join", false, "share the group with clients that are not copies of this consumer")
 	f.BoolVar(&flags.changeSubscription, "change-subscription", false, "join although live members subscribe differently")
 	f.StringSliceVar(&flags.confirm, "confirm", nil, "print to a terminal from this `GROUP`, which has offsets, without being asked")
-	f.Var(choiceFlag{&flags.logFormat, []string{"text", "json"}}, "log-format", "the log's `FORMAT` on standard error: text, json")
+	f.Var(base.ChoiceFlag(&flags.logFormat, "text", "json"), "log-format", "the log's `FORMAT` on standard error: text, json")
 	f.StringVar(&flags.listen, "listen", "", "serve /healthz, /readyz and /metrics on `ADDR`, as in :9464")
 	f.StringVar(&flags.control, "control", "", "the `SOCKET` for mqdual ctl, or off (default $MQDUAL_CONTROL, or one that ctl finds by itself)")
-	addOutputFlag(command, &flags.output, "json", "table")
+	base.AddOutputFlag(command, &flags.output, "json", "table")
 	return command
 }
 
@@ -81,7 +83,7 @@ func (a *app) run(ctx context.Context, flags runFlags) error {
 	brokenPipes := make(chan os.Signal, 1)
 	signal.Notify(brokenPipes, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipes)
-	if a.getenv("GOGC") == "" {
+	if a.Getenv("GOGC") == "" {
 		// A sink is slower than the brokers, so the buffers are full, and garbage must not double them.
 		defer debug.SetGCPercent(debug.SetGCPercent(30))
 	}
@@ -89,14 +91,14 @@ func (a *app) run(ctx context.Context, flags runFlags) error {
 	defer stop(nil)
 	format := sink.JSON
 	if flags.output == "table" {
-		format = appendMessageLine
+		format = ui.AppendMessageLine
 	}
 	stdout := sink.NewLines(a.Out, format, func(err error) { stop(fmt.Errorf("%w: %w", errOutputBroken, err)) })
 	logger := a.newLogger(flags.logFormat)
 	builder := consumerBuilder{app: a, flags: flags, stdout: stdout, logger: logger, stores: embeddedStores{}}
-	a.configFile = a.configPath() // A reload must not fall back on another file.
+	a.ConfigFile = a.ConfigPath() // A reload must not fall back on another file.
 	running, err := service.New(service.Options{
-		File: a.configFile, Load: func() ([]service.Spec, error) { return a.loadSpecs(builder) },
+		File: a.ConfigFile, Load: func() ([]service.Spec, error) { return a.loadSpecs(builder) },
 		Options: consume.Options{
 			Logger: logger, UntilDrained: flags.untilDrained,
 			GiveUpAfter: time.Duration(flags.giveUpAfter), StopTimeout: time.Duration(flags.stopTimeout),
@@ -118,7 +120,7 @@ func (a *app) run(ctx context.Context, flags runFlags) error {
 
 	err = running.Run(ctx, hangups)
 	if errors.Is(err, consume.ErrUnconfirmed) {
-		err = errors.Join(err, exitUnconfirmed)
+		err = errors.Join(err, base.ExitUnconfirmed)
 	}
 	if cause := context.Cause(ctx); errors.Is(cause, errOutputBroken) {
 		err = errors.Join(cause, err)

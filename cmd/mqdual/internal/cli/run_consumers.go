@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
@@ -32,7 +34,7 @@ func applyRunFlags(cfg *config.Config, flags runFlags) error {
 	case len(flags.only) > 0:
 		return config.Errorf("--only picks consumers of the config, which -g replaces; give one or the other")
 	}
-	clusters, err := selectClusters(cfg)
+	clusters, err := base.SelectClusters(cfg)
 	if err != nil {
 		return err
 	}
@@ -92,7 +94,7 @@ func (b consumerBuilder) buildOne(cfg *config.Config, name string) (consume.Cons
 	if consumer.Cluster, err = cfg.Cluster(declared.Cluster); err != nil {
 		return consumer, err
 	}
-	zone, _, err := b.app.zone(cfg)
+	zone, _, err := b.app.Zone(cfg)
 	if err != nil {
 		return consumer, err
 	}
@@ -116,7 +118,7 @@ func (b consumerBuilder) useStdout(consumer *consume.Consumer) {
 	if consumer.Concurrency == 0 {
 		consumer.Concurrency = 1 // One stream takes one write at a time, and so each queue prints in order.
 	}
-	if isTerminal(b.app.Out) && !slices.Contains(b.flags.confirm, consumer.Group) {
+	if ui.IsTerminal(b.app.Out) && !slices.Contains(b.flags.confirm, consumer.Group) {
 		group, cluster := consumer.Group, consumer.Cluster.Name
 		consumer.Approve = func(ctx context.Context) error {
 			return b.stdout.Paused(func() error { return b.app.confirmPrinting(ctx, cluster, group) })
@@ -128,10 +130,10 @@ func (b consumerBuilder) useStdout(consumer *consume.Consumer) {
 func (a *app) confirmPrinting(ctx context.Context, cluster, group string) error {
 	danger := fmt.Sprintf("group %s on cluster %s already has offsets, so a service may rely on it. Messages printed here count as consumed.", group, cluster)
 	refusal := &change.Refusal{Reason: danger, Next: "Use a group of your own, or add --confirm " + group + "."}
-	if !a.canPrompt() {
+	if !a.CanPrompt() {
 		return refusal
 	}
-	typed, err := a.prompt(ctx, "The "+safe(danger)+"\nType the group's name to go on: ")
+	typed, err := a.Prompt(ctx, "The "+ui.Safe(danger)+"\nType the group's name to go on: ")
 	if err == nil && typed != group {
 		refusal.Reason = fmt.Sprintf("%q is not the group's name, %s.", typed, group)
 		return refusal

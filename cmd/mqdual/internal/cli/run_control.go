@@ -12,7 +12,7 @@ import (
 const controlOff = "off"
 
 // controlPath is the socket that the user has named, or "".
-func (a *app) controlPath(flag string) string { return cmp.Or(flag, a.getenv("MQDUAL_CONTROL")) }
+func (a *app) controlPath(flag string) string { return cmp.Or(flag, a.Getenv("MQDUAL_CONTROL")) }
 
 // serveControl opens the socket for ctl. Only one that the user has named is worth failing for.
 func (a *app) serveControl(running control.Run, flag string, logger *slog.Logger) (stop func(), err error) {
@@ -21,7 +21,7 @@ func (a *app) serveControl(running control.Run, flag string, logger *slog.Logger
 	case controlOff:
 		return func() {}, nil
 	case "":
-		if socket, err = control.ListenIn(control.Folders(a.getenv)); err != nil {
+		if socket, err = control.ListenIn(control.Folders(a.Getenv)); err != nil {
 			logger.Warn("no control socket, so mqdual ctl cannot reach this run; give --control a path in a writable folder, or off", "error", err)
 			return func() {}, nil
 		}

@@ -4,7 +4,7 @@ import "github.com/mqdual/mqdual/cmd/mqdual/internal/service"
 
 // loadSpecs reads, checks and builds the consumers, at the start and for every reload.
 func (a *app) loadSpecs(builder consumerBuilder) ([]service.Spec, error) {
-	cfg, err := a.loadConfig()
+	cfg, err := a.LoadConfig()
 	if err != nil {
 		return nil, err
 	}

@@ -79,7 +79,7 @@ func (b consumerBuilder) dedupeStore(settings config.Dedupe, consumer *consume.C
 		return redisstore.New(settings.Redis, scope)
 	}
 	if settings.Dir == "" {
-		state, err := change.FindState(b.app.getenv)
+		state, err := change.FindState(b.app.Getenv)
 		if err != nil {
 			return nil, errors.New("there is no home folder for the store; set dir, or MQDUAL_STATE")
 		}

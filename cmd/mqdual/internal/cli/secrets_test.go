@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/test/testbed"
 )
@@ -103,7 +104,7 @@ func outputOf(t *testing.T, secret string, args ...string) string {
 	defer cancel()
 	variables := map[string]string{"DB_PASSWORD": secret}
 	var output testbed.Output
-	cli.Run(ctx, args, cli.System{Out: &output, Err: &output, Env: func(name string) (string, bool) {
+	cli.Run(ctx, args, base.System{Out: &output, Err: &output, LookupEnv: func(name string) (string, bool) {
 		value, set := variables[name]
 		return value, set
 	}})

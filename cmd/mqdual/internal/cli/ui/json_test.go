@@ -1,4 +1,4 @@
-package cli
+package ui
 
 import (
 	"strings"
@@ -7,7 +7,7 @@ import (
 
 func TestJSONHoldsNoRawControlCode(t *testing.T) {
 	var out strings.Builder
-	if err := writeJSON(&out, "订\x1b\x7f\u009b©"); err != nil || out.String() != `"订\u001b\u007f\u009b©"`+"\n" {
+	if err := WriteJSON(&out, "订\x1b\x7f\u009b©"); err != nil || out.String() != `"订\u001b\u007f\u009b©"`+"\n" {
 		t.Errorf("got %q, %v", out.String(), err)
 	}
 }

@@ -1,4 +1,4 @@
-package cli
+package dlq
 
 import (
 	"bufio"
@@ -10,6 +10,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/write"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/dlq"
@@ -23,23 +25,23 @@ func (r *dlqRun) writeKinds(w io.Writer, kinds []dlq.Kind) error {
 	rows := make([][]string, len(kinds))
 	for i, kind := range kinds {
 		rows[i] = []string{
-			safe(kind.Topic), safe(cmp.Or(kind.Tag, "-")), humanize.Comma(kind.Count),
-			lag.Span(kind.OldestAgeSeconds), lag.Span(kind.NewestAgeSeconds), r.describeExpiry(kind.Expires, r.palette(w)),
+			ui.Safe(kind.Topic), ui.Safe(cmp.Or(kind.Tag, "-")), humanize.Comma(kind.Count),
+			lag.Span(kind.OldestAgeSeconds), lag.Span(kind.NewestAgeSeconds), r.describeExpiry(kind.Expires, r.Palette(w)),
 		}
 	}
-	return writeTable(w, []string{"TOPIC", "TAG", "COUNT", "OLDEST", "NEWEST", "DELETED FROM"}, rows, 2, 3, 4)
+	return ui.WriteTable(w, []string{"TOPIC", "TAG", "COUNT", "OLDEST", "NEWEST", "DELETED FROM"}, rows, 2, 3, 4)
 }
 
-func (r *dlqRun) describeExpiry(expires *time.Time, colours palette) string {
+func (r *dlqRun) describeExpiry(expires *time.Time, colours ui.Palette) string {
 	if expires == nil {
 		return "unknown"
 	}
 	at, left := expires.In(r.zone).Format("2006-01-02 15:04 MST"), time.Until(*expires)
 	if left <= 0 {
-		return colours.bad(at + " (at any moment)")
+		return colours.Bad(at + " (at any moment)")
 	}
 	if at += " (in " + lag.Span(left.Seconds()) + ")"; left < 24*time.Hour {
-		return colours.warn(at)
+		return colours.Warn(at)
 	}
 	return at
 }
@@ -72,33 +74,33 @@ func (r *redriveRun) writeRedrive(w io.Writer, record *dlq.Record) error {
 	if err := r.writeKinds(w, record.Kinds); err != nil {
 		return err
 	}
-	colours, out := r.palette(w), bufio.NewWriter(w)
+	colours, out := r.Palette(w), bufio.NewWriter(w)
 	if len(record.Kinds) > 0 {
 		fmt.Fprintln(out)
 	}
-	writeIdentity(out, colours, record.Identity)
-	writeFact(out, "Group", colours.bold(safe(record.Group))+"; no other subscriber gets them")
+	write.Identity(out, colours, record.Identity)
+	write.Fact(out, "Group", colours.Bold(ui.Safe(record.Group))+"; no other subscriber gets them")
 	switch {
 	case record.Members == nil:
 	case *record.Members == 0:
-		writeFact(out, "Members", colours.warn("none online, so the letters wait in the group's retry topic"))
+		write.Fact(out, "Members", colours.Warn("none online, so the letters wait in the group's retry topic"))
 	default:
-		writeFact(out, "Members", fmt.Sprintf("%d online", *record.Members))
+		write.Fact(out, "Members", fmt.Sprintf("%d online", *record.Members))
 	}
-	writeFact(out, "Filter", safe(cmp.Or(r.describeFilter(), "none")))
-	send := colours.bold(words.Count(record.Selected, "dead letter"))
+	write.Fact(out, "Filter", ui.Safe(cmp.Or(r.describeFilter(), "none")))
+	send := colours.Bold(words.Count(record.Selected, "dead letter"))
 	if r.rate > 0 && record.Selected > 0 {
 		send += fmt.Sprintf(" at %s a second, in about %s", humanize.Commaf(r.rate), lag.Span(max(float64(record.Selected)/r.rate, 1)))
 	}
-	writeFact(out, "Redrive", send)
+	write.Fact(out, "Redrive", send)
 	if record.RedrivenBefore > 0 {
-		writeFact(out, "Left out", words.Count(record.RedrivenBefore, "letter")+" redriven before")
+		write.Fact(out, "Left out", words.Count(record.RedrivenBefore, "letter")+" redriven before")
 	}
 	if !record.Complete {
-		writeFact(out, "Left out", colours.bad("what could not be read; a later run will find it"))
+		write.Fact(out, "Left out", colours.Bad("what could not be read; a later run will find it"))
 	}
 	for _, note := range record.Notes {
-		writeFact(out, "Note", colours.warn(safe(note)))
+		write.Fact(out, "Note", colours.Warn(ui.Safe(note)))
 	}
 	return out.Flush()
 }

@@ -1,4 +1,4 @@
-package cli
+package reset
 
 import (
 	"bufio"
@@ -12,6 +12,8 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/write"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/offsets"
@@ -20,16 +22,16 @@ import (
 // writeReset writes the queues first, so that however many there are, the cluster and the totals
 // are on the screen next to the prompt.
 func (s *resetSession) writeReset(w io.Writer, record *offsets.Record, withFacts bool) error {
-	colours, out := s.palette(w), bufio.NewWriter(w)
+	colours, out := s.Palette(w), bufio.NewWriter(w)
 	header := []string{"TOPIC", "QUEUE", "FROM", "TO", "REPLAY", "SKIP", "STATUS"}
 	rows := make([][]string, len(record.Queues))
 	for i, move := range record.Queues {
 		rows[i] = []string{
-			safe(move.Topic), fmt.Sprintf("%s:%d", safe(move.Broker), move.Queue), offsets.Offset(move.From), strconv.FormatInt(move.To, 10),
-			humanize.Comma(move.Replay), humanize.Comma(move.Skip), colours.resetStatus(move.Status),
+			ui.Safe(move.Topic), fmt.Sprintf("%s:%d", ui.Safe(move.Broker), move.Queue), offsets.Offset(move.From), strconv.FormatInt(move.To, 10),
+			humanize.Comma(move.Replay), humanize.Comma(move.Skip), resetStatus(colours, move.Status),
 		}
 	}
-	if err := writeTable(out, header, rows, 2, 3, 4, 5); err != nil {
+	if err := ui.WriteTable(out, header, rows, 2, 3, 4, 5); err != nil {
 		return err
 	}
 	if withFacts {
@@ -39,37 +41,37 @@ func (s *resetSession) writeReset(w io.Writer, record *offsets.Record, withFacts
 	return out.Flush()
 }
 
-func (p palette) resetStatus(status offsets.Status) string {
+func resetStatus(p ui.Palette, status offsets.Status) string {
 	switch status {
 	case offsets.Planned:
 		return string(status)
 	case offsets.Verified:
-		return p.good(string(status))
+		return p.Good(string(status))
 	}
-	return p.bad(safe(string(status)))
+	return p.Bad(ui.Safe(string(status)))
 }
 
-func (s *resetSession) writeResetFacts(w io.Writer, colours palette, r *offsets.Record) {
-	fact := func(label, text string) { writeFact(w, label, text) }
-	writeIdentity(w, colours, r.Identity)
+func (s *resetSession) writeResetFacts(w io.Writer, colours ui.Palette, r *offsets.Record) {
+	fact := func(label, text string) { write.Fact(w, label, text) }
+	write.Identity(w, colours, r.Identity)
 
-	group := colours.bold(safe(r.Group))
+	group := colours.Bold(ui.Safe(r.Group))
 	if len(r.Create) > 0 {
-		group += colours.warn(safe(", new on " + words.List(slices.Sorted(maps.Keys(r.Create)))))
+		group += colours.Warn(ui.Safe(", new on " + words.List(slices.Sorted(maps.Keys(r.Create)))))
 	}
 	fact("Group", group)
 	if len(r.Members) == 0 {
 		fact("Members", "none online")
 	} else {
-		fact("Members", colours.warn(fmt.Sprintf("%d online", len(r.Members))))
+		fact("Members", colours.Warn(fmt.Sprintf("%d online", len(r.Members))))
 	}
 	for _, member := range r.Members {
-		fact("", safe(member.String()))
+		fact("", ui.Safe(member.String()))
 	}
 
-	fact("Target", safe(r.Target.Text))
-	fact("Replay", s.describeMessages(r.Replay, r.ReplaySpan, colours.bold))
-	fact("Skip", s.describeMessages(r.Skip, r.SkipSpan, colours.bad))
+	fact("Target", ui.Safe(r.Target.Text))
+	fact("Replay", s.describeMessages(r.Replay, r.ReplaySpan, colours.Bold))
+	fact("Skip", s.describeMessages(r.Skip, r.SkipSpan, colours.Bad))
 	fact("Backlog", words.Count(r.Backlog(), "message")+" after the reset")
 	switch {
 	case r.Retries == nil:
@@ -77,16 +79,16 @@ func (s *resetSession) writeResetFacts(w io.Writer, colours palette, r *offsets.
 	case *r.Retries == 0:
 		fact("Retries", "none pending")
 	default:
-		fact("Retries", colours.warn(words.Count(*r.Retries, "retry")+" pending, not reset"))
+		fact("Retries", colours.Warn(words.Count(*r.Retries, "retry")+" pending, not reset"))
 	}
 	switch {
 	case r.DeadLetters == nil:
 		fact("Dead letters", "unknown, not reset")
 	case *r.DeadLetters > 0:
-		fact("Dead letters", colours.warn(words.Count(*r.DeadLetters, "dead letter")+", not reset"))
+		fact("Dead letters", colours.Warn(words.Count(*r.DeadLetters, "dead letter")+", not reset"))
 	}
 	for _, note := range r.Notes {
-		fact("Note", colours.warn(safe(note)))
+		fact("Note", colours.Warn(ui.Safe(note)))
 	}
 }
 
@@ -122,11 +124,11 @@ func describeUnconfirmed(moves []offsets.Move) string {
 
 // commandFor is a subcommand to paste into a shell, which reaches the cluster as this command did.
 func (s *resetSession) commandFor(verb, reference string, record *offsets.Record) string {
-	args := []string{"mqdual", "reset", verb, reference, "--cluster", s.flags.cluster}
-	if s.configFile != "" {
-		args = append(args, "--config", s.configFile)
+	args := []string{"mqdual", "reset", verb, reference, "--cluster", s.flags.Cluster}
+	if s.ConfigFile != "" {
+		args = append(args, "--config", s.ConfigFile)
 	}
-	for _, spec := range s.nameServers {
+	for _, spec := range s.NameServers {
 		args = append(args, "-n", spec)
 	}
 	if len(record.Members) > 0 {

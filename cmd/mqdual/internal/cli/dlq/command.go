@@ -1,4 +1,5 @@
-package cli
+// Package dlq is `mqdual dlq`, which lists, exports and redrives dead letters.
+package dlq
 
 import (
 	"bufio"
@@ -12,6 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/write"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
@@ -22,8 +26,8 @@ import (
 
 // dlqRun is one of dlq's subcommands: its flags, and what open makes of them.
 type dlqRun struct {
-	*app
-	writeFlags
+	*base.Env
+	write.Flags
 	group, from, to, output string
 	filter                  dlq.Filter
 
@@ -31,7 +35,8 @@ type dlqRun struct {
 	zone   *time.Location
 }
 
-func (a *app) dlqCommand() *cobra.Command {
+// Command is `mqdual dlq`.
+func Command(env *base.Env) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "dlq",
 		Short: "List, export and redrive a group's dead letters",
@@ -43,12 +48,12 @@ func (a *app) dlqCommand() *cobra.Command {
 			return config.Errorf("choose one of list, export and redrive\nSee 'mqdual dlq --help'.")
 		},
 	}
-	command.AddCommand(a.dlqListCommand(), a.dlqExportCommand(), a.dlqRedriveCommand())
+	command.AddCommand(dlqListCommand(env), dlqExportCommand(env), dlqRedriveCommand(env))
 	return command
 }
 
-func (a *app) dlqListCommand() *cobra.Command {
-	r := &dlqRun{app: a}
+func dlqListCommand(env *base.Env) *cobra.Command {
+	r := &dlqRun{Env: env}
 	command := &cobra.Command{
 		Use:   "list --cluster NAME -g GROUP",
 		Short: "Count the dead letters by original topic and tag, and say when they will be deleted",
@@ -58,12 +63,12 @@ func (a *app) dlqListCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error { return r.look(command, r.list) },
 	}
 	r.addLookFlags(command)
-	addOutputFlag(command, &r.output, "table", "json")
+	base.AddOutputFlag(command, &r.output, "table", "json")
 	return command
 }
 
-func (a *app) dlqExportCommand() *cobra.Command {
-	r := &dlqRun{app: a}
+func dlqExportCommand(env *base.Env) *cobra.Command {
+	r := &dlqRun{Env: env}
 	command := &cobra.Command{
 		Use:   "export --cluster NAME -g GROUP",
 		Short: "Write the dead letters as JSON lines",
@@ -73,24 +78,24 @@ func (a *app) dlqExportCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error { return r.look(command, r.export) },
 	}
 	r.addLookFlags(command)
-	addOutputFlag(command, &r.output, "json", "table")
+	base.AddOutputFlag(command, &r.output, "json", "table")
 	return command
 }
 
 func (r *dlqRun) addLookFlags(command *cobra.Command) {
-	command.Flags().Var(onceFlag{&r.cluster}, "cluster", "the cluster's `NAME`, where there are several")
+	command.Flags().Var(base.OnceFlag(&r.Cluster), "cluster", "the cluster's `NAME`, where there are several")
 	command.Flags().BoolVar(&r.filter.Redriven, "all", false, "also those that have been redriven")
 	r.addFilterFlags(command)
 }
 
 func (r *dlqRun) addFilterFlags(command *cobra.Command) {
 	set := command.Flags()
-	set.VarP(onceFlag{&r.group}, "group", "g", "the consumer `GROUP`")
+	set.VarP(base.OnceFlag(&r.group), "group", "g", "the consumer `GROUP`")
 	set.StringSliceVarP(&r.filter.Topics, "topic", "t", nil, "only those from this original `TOPIC`; repeatable")
 	set.StringArrayVar(&r.filter.Tags, "tag", nil, "only those with this `TAG`, or one of 'A || B'; repeatable")
 	set.StringSliceVar(&r.filter.IDs, "id", nil, "only the message with this `ID`; repeatable")
-	set.Var(onceFlag{&r.from}, "from", "only those that died at or after this `TIME`, such as -2h")
-	set.Var(onceFlag{&r.to}, "to", "only those that died before this `TIME`")
+	set.Var(base.OnceFlag(&r.from), "from", "only those that died at or after this `TIME`, such as -2h")
+	set.Var(base.OnceFlag(&r.to), "to", "only those that died before this `TIME`")
 	set.Int64Var(&r.filter.Limit, "limit", 0, "only the first `N`")
 }
 
@@ -117,10 +122,10 @@ func (r *dlqRun) open(command *cobra.Command) (err error) {
 	if given("limit") && r.filter.Limit < 1 {
 		return config.Errorf("--limit must be 1 or more; leave it out to select all")
 	}
-	if r.config, err = r.loadConfig(); err != nil {
+	if r.config, err = r.LoadConfig(); err != nil {
 		return err
 	}
-	if r.zone, _, err = r.app.zone(r.config); err != nil {
+	if r.zone, _, err = r.Zone(r.config); err != nil {
 		return err
 	}
 	var fromErr, toErr error
@@ -148,12 +153,12 @@ func (r *dlqRun) look(command *cobra.Command, show func(context.Context, *dlq.Bo
 	if err := r.open(command); err != nil {
 		return err
 	}
-	if names := r.config.ClusterNames(); r.cluster == "" && len(names) > 1 {
+	if names := r.config.ClusterNames(); r.Cluster == "" && len(names) > 1 {
 		return config.Errorf("add --cluster with one of: %s", strings.Join(names, ", "))
-	} else if r.cluster == "" && len(names) == 1 {
-		r.cluster = names[0]
+	} else if r.Cluster == "" && len(names) == 1 {
+		r.Cluster = names[0]
 	}
-	clusters, err := selectClusters(r.config, r.cluster)
+	clusters, err := base.SelectClusters(r.config, r.Cluster)
 	if err != nil {
 		return err
 	}
@@ -168,7 +173,7 @@ func (r *dlqRun) look(command *cobra.Command, show func(context.Context, *dlq.Bo
 	}
 	summary, err := show(command.Context(), box)
 	for _, note := range slices.Concat(reader.Notes(), summary.Notes) {
-		fmt.Fprintln(r.Err, r.palette(r.Err).warn(safe(note)))
+		fmt.Fprintln(r.Err, r.Palette(r.Err).Warn(ui.Safe(note)))
 	}
 	return errors.Join(err, r.unreadLetters(summary))
 }
@@ -177,7 +182,7 @@ func (r *dlqRun) unreadLetters(summary dlq.Summary) error {
 	if len(summary.Errors) == 0 {
 		return nil
 	}
-	return fmt.Errorf("not every dead letter on cluster %s could be read:\n  %s", r.cluster, strings.Join(summary.Errors, "\n  "))
+	return fmt.Errorf("not every dead letter on cluster %s could be read:\n  %s", r.Cluster, strings.Join(summary.Errors, "\n  "))
 }
 
 func (r *dlqRun) list(ctx context.Context, box *dlq.Box) (dlq.Summary, error) {
@@ -186,12 +191,12 @@ func (r *dlqRun) list(ctx context.Context, box *dlq.Box) (dlq.Summary, error) {
 		return listing.Summary, err
 	}
 	if r.output == "json" {
-		err = writeJSON(r.Out, listing)
+		err = ui.WriteJSON(r.Out, listing)
 	} else if err = r.writeKinds(r.Out, listing.Kinds); err == nil {
 		r.writeTotal(listing.Summary)
 	}
 	if err == nil && slices.ContainsFunc(listing.Kinds, func(kind dlq.Kind) bool { return kind.Expires == nil }) {
-		err = exitIncomplete // A note says why.
+		err = base.ExitIncomplete // A note says why.
 	}
 	return listing.Summary, err
 }
@@ -199,7 +204,7 @@ func (r *dlqRun) list(ctx context.Context, box *dlq.Box) (dlq.Summary, error) {
 func (r *dlqRun) export(ctx context.Context, box *dlq.Box) (dlq.Summary, error) {
 	format := sink.JSON
 	if r.output == "table" {
-		format = appendMessageLine
+		format = ui.AppendMessageLine
 	}
 	out := bufio.NewWriterSize(r.Out, 64<<10)
 	summary, err := box.Export(ctx, func(m *message.Message) error {
@@ -215,7 +220,7 @@ func (r *dlqRun) export(ctx context.Context, box *dlq.Box) (dlq.Summary, error) 
 func (r *dlqRun) writeTotal(summary dlq.Summary) {
 	if !summary.Complete && summary.Selected == 0 {
 		if len(summary.Covered) > 0 {
-			fmt.Fprintf(r.Err, "None was found on %s.\n", safe(words.List(summary.Covered)))
+			fmt.Fprintf(r.Err, "None was found on %s.\n", ui.Safe(words.List(summary.Covered)))
 		}
 		return
 	}
@@ -223,7 +228,7 @@ func (r *dlqRun) writeTotal(summary dlq.Summary) {
 	if !summary.Complete {
 		total = "At least " + total
 	}
-	total += fmt.Sprintf(" of group %s on %s", r.group, r.cluster)
+	total += fmt.Sprintf(" of group %s on %s", r.group, r.Cluster)
 	if len(summary.Covered) > 0 {
 		total += ", on " + words.List(summary.Covered)
 	}
@@ -233,5 +238,5 @@ func (r *dlqRun) writeTotal(summary dlq.Summary) {
 	if summary.RedrivenBefore > 0 {
 		total += fmt.Sprintf(", without %s redriven before (--all includes them)", words.Count(summary.RedrivenBefore, "letter"))
 	}
-	fmt.Fprintln(r.Err, safe(total)+".")
+	fmt.Fprintln(r.Err, ui.Safe(total)+".")
 }

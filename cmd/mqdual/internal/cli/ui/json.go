@@ -1,4 +1,4 @@
-package cli
+package ui
 
 import (
 	"bytes"
@@ -7,19 +7,22 @@ import (
 	"io"
 )
 
-// writeJSON writes a command's result as one indented JSON document.
-func writeJSON[T any](w io.Writer, result T) error {
+// WriteJSON writes a command's result as one indented JSON document.
+func WriteJSON[T any](w io.Writer, result T) error {
 	encoder := json.NewEncoder(&jsonWriter{out: w})
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(result)
 }
 
-// marshalJSON is json.Marshal for output.
-func marshalJSON[T any](value T) ([]byte, error) {
+// MarshalJSON is json.Marshal for output.
+func MarshalJSON[T any](value T) ([]byte, error) {
 	text, err := json.Marshal(value)
 	return new(jsonWriter).escape(text), err
 }
+
+// SafeJSON returns a writer for JSON text that escapes what a terminal would act on.
+func SafeJSON(out io.Writer) io.Writer { return &jsonWriter{out: out} }
 
 // jsonWriter makes JSON safe for a terminal: encoding/json leaves DEL and the C1 control codes raw.
 type jsonWriter struct {

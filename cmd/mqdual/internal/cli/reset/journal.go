@@ -1,4 +1,4 @@
-package cli
+package reset
 
 import (
 	"context"
@@ -8,14 +8,16 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/offsets"
 )
 
-func (a *app) resetApplyCommand(flags *resetFlags) *cobra.Command {
-	return a.recordCommand(flags, offsets.Apply, &cobra.Command{
+func resetApplyCommand(env *base.Env, flags *resetFlags) *cobra.Command {
+	return recordCommand(env, flags, offsets.Apply, &cobra.Command{
 		Use:   "apply PLAN --cluster NAME",
 		Short: "Carry out exactly the plan that --save wrote",
 		Example: `  mqdual reset --cluster orders -g billing -t PAYMENTS --to '2027-01-02 10:00' --save plan.json
@@ -23,8 +25,8 @@ func (a *app) resetApplyCommand(flags *resetFlags) *cobra.Command {
 	})
 }
 
-func (a *app) resetResumeCommand(flags *resetFlags) *cobra.Command {
-	command := a.recordCommand(flags, offsets.Resume, &cobra.Command{
+func resetResumeCommand(env *base.Env, flags *resetFlags) *cobra.Command {
+	command := recordCommand(env, flags, offsets.Resume, &cobra.Command{
 		Use:   "resume ID|FILE|last --cluster NAME",
 		Short: "Finish a reset that was interrupted or not confirmed",
 		Example: `  mqdual reset history
@@ -34,8 +36,8 @@ func (a *app) resetResumeCommand(flags *resetFlags) *cobra.Command {
 	return command
 }
 
-func (a *app) resetUndoCommand(flags *resetFlags) *cobra.Command {
-	command := a.recordCommand(flags, offsets.Undo, &cobra.Command{
+func resetUndoCommand(env *base.Env, flags *resetFlags) *cobra.Command {
+	command := recordCommand(env, flags, offsets.Undo, &cobra.Command{
 		Use:   "undo ID|FILE|last --cluster NAME",
 		Short: "Restore the offsets from before a reset",
 		Example: `  mqdual reset undo last --cluster orders -g billing
@@ -50,7 +52,7 @@ func (a *app) resetUndoCommand(flags *resetFlags) *cobra.Command {
 type recordPlanner func(context.Context, offsets.Site, *offsets.Record, offsets.Options) (*offsets.Plan, error)
 
 // recordCommand completes a command that makes its plan from a record, and writes once confirmed.
-func (a *app) recordCommand(flags *resetFlags, planner recordPlanner, command *cobra.Command) *cobra.Command {
+func recordCommand(env *base.Env, flags *resetFlags, planner recordPlanner, command *cobra.Command) *cobra.Command {
 	flags.add(command, "the `GROUP` that it must be for, and whose newest reset 'last' is")
 	command.Args = func(command *cobra.Command, args []string) error {
 		if len(args) != 1 {
@@ -60,7 +62,7 @@ func (a *app) recordCommand(flags *resetFlags, planner recordPlanner, command *c
 	}
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
-		session, err := a.openReset(command, flags)
+		session, err := openReset(env, command, flags)
 		if err != nil {
 			return err
 		}
@@ -84,11 +86,11 @@ func (a *app) recordCommand(flags *resetFlags, planner recordPlanner, command *c
 
 // lockRecord finds a record and locks its group.
 func (s *resetSession) lockRecord(ctx context.Context, reference string, resuming bool) (*offsets.Record, error) {
-	state, err := change.FindState(s.getenv)
+	state, err := change.FindState(s.Getenv)
 	if err != nil {
 		return nil, err
 	}
-	record, err := offsets.Find(state.Journal(resetJournal), reference, s.flags.cluster, s.flags.group)
+	record, err := offsets.Find(state.Journal(resetJournal), reference, s.flags.Cluster, s.flags.group)
 	if err != nil {
 		return nil, err
 	}
@@ -98,57 +100,57 @@ func (s *resetSession) lockRecord(ctx context.Context, reference string, resumin
 	return offsets.Resumable(s.journal, record)
 }
 
-func (a *app) resetHistoryCommand(flags *resetFlags) *cobra.Command {
+func resetHistoryCommand(env *base.Env, flags *resetFlags) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "history",
 		Short: "List the resets in this machine's journal, newest first",
 		Example: `  mqdual reset history
   mqdual reset history --cluster orders -g billing -o json`,
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return a.resetHistory(flags) },
+		RunE: func(*cobra.Command, []string) error { return resetHistory(env, flags) },
 	}
-	command.Flags().StringVar(&flags.cluster, "cluster", "", "only the cluster with this `NAME`")
+	command.Flags().StringVar(&flags.Cluster, "cluster", "", "only the cluster with this `NAME`")
 	command.Flags().StringVarP(&flags.group, "group", "g", "", "only this `GROUP`")
 	return command
 }
 
-func (a *app) resetHistory(flags *resetFlags) error {
-	cfg, err := a.loadConfig()
+func resetHistory(env *base.Env, flags *resetFlags) error {
+	cfg, err := env.LoadConfig()
 	if err != nil {
 		return err
 	}
-	zone, _, err := a.zone(cfg)
+	zone, _, err := env.Zone(cfg)
 	if err != nil {
 		return err
 	}
-	state, err := change.FindState(a.getenv)
+	state, err := change.FindState(env.Getenv)
 	if err != nil {
 		return err
 	}
 	all, unread := offsets.ReadHistory(state.Journal(resetJournal))
 	if unread != nil {
-		unread = errors.Join(unread, exitIncomplete)
+		unread = errors.Join(unread, base.ExitIncomplete)
 	}
-	history, undoneBy := all.Of(flags.cluster, flags.group), all.UndoneBy()
+	history, undoneBy := all.Of(flags.Cluster, flags.group), all.UndoneBy()
 	if flags.output == "json" {
-		return errors.Join(unread, writeJSON(a.Out, struct {
+		return errors.Join(unread, ui.WriteJSON(env.Out, struct {
 			Schema int             `json:"schema"`
 			Resets offsets.History `json:"resets"`
 		}{offsets.Schema, history}))
 	}
 	if len(history) == 0 {
-		fmt.Fprintf(a.Err, "No such reset is recorded in %s.\n", safe(string(state.Journal(resetJournal))))
+		fmt.Fprintf(env.Err, "No such reset is recorded in %s.\n", ui.Safe(string(state.Journal(resetJournal))))
 		return unread
 	}
-	colours, open := a.palette(a.Out), false
+	colours, open := env.Palette(env.Out), false
 	rows := make([][]string, len(history))
 	for i, r := range history {
-		outcome := colours.resetStatus(r.Status)
+		outcome := resetStatus(colours, r.Status)
 		switch {
 		case r.Status == offsets.Started && undoneBy[r.ID] != "":
 			outcome = "interrupted"
 		case r.Status == offsets.Started:
-			outcome = colours.bad("interrupted, or still running")
+			outcome = colours.Bad("interrupted, or still running")
 		case r.Status == offsets.Unverified:
 			outcome += fmt.Sprintf(" on %d of %d queues", len(r.Unconfirmed()), len(r.Queues))
 		}
@@ -158,13 +160,13 @@ func (a *app) resetHistory(flags *resetFlags) error {
 			open = open || r.Status != offsets.Verified
 		}
 		rows[i] = []string{
-			r.ID, r.Time.In(zone).Format("2006-01-02 15:04:05 MST"), safe(r.Cluster), safe(r.Group), safe(words.List(r.Topics())),
-			safe(r.Target.Text), humanize.Comma(r.Replay), humanize.Comma(r.Skip), outcome,
+			r.ID, r.Time.In(zone).Format("2006-01-02 15:04:05 MST"), ui.Safe(r.Cluster), ui.Safe(r.Group), ui.Safe(words.List(r.Topics())),
+			ui.Safe(r.Target.Text), humanize.Comma(r.Replay), humanize.Comma(r.Skip), outcome,
 		}
 	}
-	err = writeTable(a.Out, []string{"ID", "TIME", "CLUSTER", "GROUP", "TOPICS", "TARGET", "REPLAY", "SKIP", "STATUS"}, rows, 6, 7)
+	err = ui.WriteTable(env.Out, []string{"ID", "TIME", "CLUSTER", "GROUP", "TOPICS", "TARGET", "REPLAY", "SKIP", "STATUS"}, rows, 6, 7)
 	if open {
-		fmt.Fprintln(a.Err, "\nFinish a reset with 'mqdual reset resume ID --cluster NAME', or revert it with 'mqdual reset undo ID --cluster NAME'.")
+		fmt.Fprintln(env.Err, "\nFinish a reset with 'mqdual reset resume ID --cluster NAME', or revert it with 'mqdual reset undo ID --cluster NAME'.")
 	}
 	return errors.Join(unread, err)
 }

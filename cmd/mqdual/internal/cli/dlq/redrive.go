@@ -1,4 +1,4 @@
-package cli
+package dlq
 
 import (
 	"errors"
@@ -8,6 +8,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/write"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
@@ -21,8 +24,8 @@ type redriveRun struct {
 	rate    float64
 }
 
-func (a *app) dlqRedriveCommand() *cobra.Command {
-	r := &redriveRun{dlqRun: dlqRun{app: a}}
+func dlqRedriveCommand(env *base.Env) *cobra.Command {
+	r := &redriveRun{dlqRun: dlqRun{Env: env}}
 	command := &cobra.Command{
 		Use:   "redrive --cluster NAME -g GROUP",
 		Short: "Send dead letters again, to that group only",
@@ -44,13 +47,13 @@ Exit codes: 0 done, 2 bad usage, 3 could not read, 4 refused and nothing written
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return r.redrive(command) },
 	}
-	r.add(command)
+	r.Add(command)
 	r.addFilterFlags(command)
 	set := command.Flags()
 	set.BoolVar(&r.execute, "execute", false, "send the letters, once confirmed")
 	set.Float64Var(&r.rate, "rate", dlq.DefaultRate, "at most `N` letters a second; 0 is no limit")
 	set.BoolVar(&r.filter.Redriven, "again", false, "also send those that have been redriven")
-	addOutputFlag(command, &r.output, "table", "json")
+	base.AddOutputFlag(command, &r.output, "table", "json")
 	return command
 }
 
@@ -62,13 +65,13 @@ func (r *redriveRun) redrive(command *cobra.Command) error {
 	if err := r.open(command); err != nil {
 		return err
 	}
-	settings, err := r.namedCluster(r.config)
+	settings, err := r.NamedCluster(r.config)
 	if err != nil {
 		return err
 	}
-	asking := r.writeFlags.confirm == ""
+	asking := r.Flags.Confirm == ""
 	if r.execute && !asking {
-		if err := change.Confirm(settings.Name, r.writeFlags.confirm); err != nil {
+		if err := change.Confirm(settings.Name, r.Flags.Confirm); err != nil {
 			return err
 		}
 	}
@@ -77,13 +80,13 @@ func (r *redriveRun) redrive(command *cobra.Command) error {
 		return err
 	}
 	defer writer.Close()
-	identity, notes, err := identify(ctx, r.config, writer.Reader)
+	identity, notes, err := write.Identify(ctx, r.config, writer.Reader)
 	if err != nil {
 		return err
 	}
 	var state change.State
 	if r.execute {
-		if state, err = change.FindState(r.getenv); err != nil {
+		if state, err = change.FindState(r.Getenv); err != nil {
 			return err
 		}
 		// Before anything is read, or two runs would both send the same letters.
@@ -108,14 +111,14 @@ func (r *redriveRun) redrive(command *cobra.Command) error {
 		}
 		fmt.Fprintln(r.Err)
 	}
-	if err := r.app.confirm(ctx, r.writeFlags, identity, fmt.Sprintf("redrive %s to group %s", words.Count(plan.Selected, "dead letter"), r.group)); err != nil {
+	if err := write.Confirm(ctx, r.Env, r.Flags, identity, fmt.Sprintf("redrive %s to group %s", words.Count(plan.Selected, "dead letter"), r.group)); err != nil {
 		return err
 	}
 	result, err := plan.Execute(ctx, dlq.Execution{Writer: writer, Journal: state.Journal("redrives"), Rate: r.rate, Progress: r.progress(plan.Selected)})
 	if result == nil {
 		return err
 	}
-	if !asking || r.output == "json" || !isTerminal(r.Out) {
+	if !asking || r.output == "json" || !ui.IsTerminal(r.Out) {
 		err = errors.Join(err, r.show(result))
 	}
 	return errors.Join(err, r.conclude(result), r.unreadLetters(result.Summary))
@@ -136,7 +139,7 @@ func (r *redriveRun) preview(plan *dlq.Plan) error {
 
 func (r *redriveRun) show(record *dlq.Record) error {
 	if r.output == "json" {
-		return writeJSON(r.Out, record)
+		return ui.WriteJSON(r.Out, record)
 	}
 	return r.writeRedrive(r.Out, record)
 }
@@ -145,7 +148,7 @@ func (r *redriveRun) show(record *dlq.Record) error {
 func (r *redriveRun) progress(selected int64) func(int64) {
 	last := time.Now()
 	return func(redriven int64) {
-		if isTerminal(r.Err) && time.Since(last) > 3*time.Second {
+		if ui.IsTerminal(r.Err) && time.Since(last) > 3*time.Second {
 			last = time.Now()
 			fmt.Fprintf(r.Err, "  %s of %s redriven\n", humanize.Comma(redriven), humanize.Comma(selected))
 		}
@@ -158,9 +161,9 @@ func (r *redriveRun) conclude(result *dlq.Record) error {
 		if result.Bounced > 0 {
 			outcome += fmt.Sprintf(", %s bounced", humanize.Comma(result.Bounced))
 		}
-		return errors.Join(exitUnconfirmed, fmt.Errorf("redrive %s is NOT complete, with %s: %s.\nNothing is lost. The same command goes on from here", result.ID, outcome, result.Reason))
+		return errors.Join(base.ExitUnconfirmed, fmt.Errorf("redrive %s is NOT complete, with %s: %s.\nNothing is lost. The same command goes on from here", result.ID, outcome, result.Reason))
 	}
 	fmt.Fprintf(r.Err, "\n%s: %s read back from the group's retry topic, and recorded as %s.\n",
-		r.palette(r.Err).good("Verified"), words.Count(result.Redriven, "letter"), result.ID)
+		r.Palette(r.Err).Good("Verified"), words.Count(result.Redriven, "letter"), result.ID)
 	return nil
 }

@@ -1,4 +1,5 @@
-package cli
+// Package reset is `mqdual reset`, which moves a group's offsets.
+package reset
 
 import (
 	"bytes"
@@ -10,6 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/write"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/offsets"
@@ -20,12 +24,13 @@ type newResetFlags struct {
 	topics, queues  []string
 	to, save        string
 	execute, create bool
-	overlap         durationFlag
+	overlap         base.DurationFlag
 }
 
-func (a *app) resetCommand() *cobra.Command {
+// Command is `mqdual reset`.
+func Command(env *base.Env) *cobra.Command {
 	var shared resetFlags
-	flags := newResetFlags{overlap: durationFlag(offsets.DefaultOverlap)}
+	flags := newResetFlags{overlap: base.DurationFlag(offsets.DefaultOverlap)}
 	command := &cobra.Command{
 		Use:   "reset --cluster NAME -g GROUP [-t TOPIC] --to TARGET",
 		Short: "Move a group's offsets: previewed, confirmed, verified and undoable",
@@ -60,26 +65,26 @@ Exit codes: 0 done, 2 bad usage, 3 could not read, 4 refused and nothing written
   # Take it back
   mqdual reset undo last --cluster orders`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return a.reset(command, &shared, flags) },
+		RunE: func(command *cobra.Command, _ []string) error { return reset(env, command, &shared, flags) },
 	}
 	shared.add(command, "the consumer `GROUP`")
 	shared.addBrokers(command)
 	set := command.Flags()
 	set.StringSliceVarP(&flags.topics, "topic", "t", nil, "a `TOPIC`; repeatable (default all that the group has offsets on)")
 	set.StringSliceVar(&flags.queues, "queue", nil, "only this queue, as `BROKER:ID`; repeatable")
-	set.Var(onceFlag{&flags.to}, "to", "the `TARGET`")
+	set.Var(base.OnceFlag(&flags.to), "to", "the `TARGET`")
 	set.StringVar(&flags.save, "save", "", "save the plan in `FILE`, for review and 'reset apply'")
 	set.BoolVar(&flags.execute, "execute", false, "write the offsets, once confirmed")
 	set.BoolVar(&flags.create, "create", false, "create the group if it does not exist")
 	set.Var(&flags.overlap, "overlap", "how much earlier to start with group:OTHER@CLUSTER")
-	addOutputFlag(command, &shared.output, "table", "json")
-	command.AddCommand(a.resetApplyCommand(&shared), a.resetResumeCommand(&shared), a.resetUndoCommand(&shared), a.resetHistoryCommand(&shared))
+	base.AddOutputFlag(command, &shared.output, "table", "json")
+	command.AddCommand(resetApplyCommand(env, &shared), resetResumeCommand(env, &shared), resetUndoCommand(env, &shared), resetHistoryCommand(env, &shared))
 	return command
 }
 
-func (a *app) reset(command *cobra.Command, shared *resetFlags, flags newResetFlags) error {
+func reset(env *base.Env, command *cobra.Command, shared *resetFlags, flags newResetFlags) error {
 	ctx := command.Context()
-	session, err := a.openReset(command, shared)
+	session, err := openReset(env, command, shared)
 	if err != nil {
 		return err
 	}
@@ -88,7 +93,7 @@ func (a *app) reset(command *cobra.Command, shared *resetFlags, flags newResetFl
 	if err != nil {
 		return err
 	}
-	elsewhere := request.Target.Cluster != "" && request.Target.Cluster != shared.cluster
+	elsewhere := request.Target.Cluster != "" && request.Target.Cluster != shared.Cluster
 	if command.Flags().Changed("overlap") && !elsewhere {
 		return config.Errorf("--overlap applies only to a group on another cluster, as in --to group:OTHER@CLUSTER; leave it out")
 	}
@@ -137,7 +142,7 @@ func (s *resetSession) request(flags newResetFlags) (offsets.Request, error) {
 		}
 	}
 	for _, text := range flags.queues {
-		broker, id, err := parseQueueFlag(text)
+		broker, id, err := base.ParseQueueFlag(text)
 		if err != nil {
 			return request, err
 		}
@@ -160,7 +165,7 @@ func (s *resetSession) openSource(ctx context.Context, name string) (*offsets.Si
 	if source.Reader, err = cluster.NewReader(settings); err != nil {
 		return nil, err
 	}
-	if source.Identity, source.Notes, err = identify(ctx, s.config, source.Reader); err != nil {
+	if source.Identity, source.Notes, err = write.Identify(ctx, s.config, source.Reader); err != nil {
 		source.Reader.Close()
 		return nil, err
 	}
@@ -175,7 +180,7 @@ func savePlan(path string, plan *offsets.Record) error {
 		}
 	}
 	var text bytes.Buffer
-	if err := errors.Join(writeJSON(&text, plan), os.WriteFile(path, text.Bytes(), 0o644)); err != nil {
+	if err := errors.Join(ui.WriteJSON(&text, plan), os.WriteFile(path, text.Bytes(), 0o644)); err != nil {
 		return config.Errorf("--save: %v", err)
 	}
 	return nil

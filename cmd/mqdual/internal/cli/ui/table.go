@@ -1,4 +1,4 @@
-package cli
+package ui
 
 import (
 	"io"
@@ -10,16 +10,16 @@ import (
 	"github.com/olekukonko/tablewriter/tw"
 )
 
-// writeTable writes plain aligned columns, which read as well in a pipe as on a terminal. The
+// WriteTable writes plain aligned columns, which read as well in a pipe as on a terminal. The
 // columns whose indexes are in numeric align right. Cells from outside must have passed safe.
-func writeTable(w io.Writer, header []string, rows [][]string, numeric ...int) error {
-	_, err := io.WriteString(w, strings.Join(tableLines(header, rows, numeric...), "\n")+"\n")
+func WriteTable(w io.Writer, header []string, rows [][]string, numeric ...int) error {
+	_, err := io.WriteString(w, strings.Join(TableLines(header, rows, numeric...), "\n")+"\n")
 	return err
 }
 
-// tableLines is writeTable's text, so that other lines can go between the rows: the header, then
+// TableLines is WriteTable's text, so that other lines can go between the rows: the header, then
 // one line for each row.
-func tableLines(header []string, rows [][]string, numeric ...int) []string {
+func TableLines(header []string, rows [][]string, numeric ...int) []string {
 	alignment := make(tw.Alignment, len(header))
 	for column := range alignment {
 		alignment[column] = tw.AlignLeft

@@ -1,4 +1,4 @@
-package cli
+package reset
 
 import (
 	"cmp"
@@ -11,6 +11,9 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/write"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
@@ -22,18 +25,18 @@ const resetJournal = "resets"
 
 // resetFlags are shared by reset and its subcommands, of which only one runs.
 type resetFlags struct {
-	writeFlags
+	write.Flags
 	group, output      string
 	options            offsets.Options
 	allowSkip          bool
 	maxReplay, maxSkip int64
-	timeout            durationFlag
+	timeout            base.DurationFlag
 }
 
 func (f *resetFlags) add(command *cobra.Command, groupHelp string) {
-	f.writeFlags.add(command)
+	f.Flags.Add(command)
 	set := command.Flags()
-	set.VarP(onceFlag{&f.group}, "group", "g", groupHelp)
+	set.VarP(base.OnceFlag(&f.group), "group", "g", groupHelp)
 	set.BoolVar(&f.options.Online, "online", false, "allow live members: move them, and watch until they have moved")
 	set.Var(&f.timeout, "timeout", "how long to watch live members at most (default 100s)")
 	set.BoolVar(&f.allowSkip, "allow-skip", false, "with --confirm, allow skipping messages")
@@ -47,7 +50,7 @@ func (f *resetFlags) addBrokers(command *cobra.Command) {
 
 // resetSession is one reset command's hold on its cluster.
 type resetSession struct {
-	*app
+	*base.Env
 	flags   *resetFlags
 	config  *config.Config
 	zone    *time.Location
@@ -59,9 +62,9 @@ type resetSession struct {
 }
 
 // openReset checks the flags and the config, and contacts nothing.
-func (a *app) openReset(command *cobra.Command, flags *resetFlags) (*resetSession, error) {
-	s := &resetSession{app: a, flags: flags, unlock: func() {}}
-	s.limits = offsets.Limits{Unattended: flags.confirm != "", AllowSkip: flags.allowSkip}
+func openReset(env *base.Env, command *cobra.Command, flags *resetFlags) (*resetSession, error) {
+	s := &resetSession{Env: env, flags: flags, unlock: func() {}}
+	s.limits = offsets.Limits{Unattended: flags.Confirm != "", AllowSkip: flags.allowSkip}
 	if command.Flags().Changed("max-replay") {
 		s.limits.MaxReplay = &flags.maxReplay
 	}
@@ -78,13 +81,13 @@ func (a *app) openReset(command *cobra.Command, flags *resetFlags) (*resetSessio
 		}
 	}
 	var err error
-	if s.config, err = a.loadConfig(); err != nil {
+	if s.config, err = env.LoadConfig(); err != nil {
 		return nil, err
 	}
-	if s.zone, s.limits.ZoneChosen, err = a.zone(s.config); err != nil {
+	if s.zone, s.limits.ZoneChosen, err = env.Zone(s.config); err != nil {
 		return nil, err
 	}
-	settings, err := flags.namedCluster(s.config)
+	settings, err := flags.NamedCluster(s.config)
 	if err != nil {
 		return nil, err
 	}
@@ -98,17 +101,17 @@ func (s *resetSession) close() {
 }
 
 // connect identifies the cluster. To write, it also locks the group before any offset is read.
-func (s *resetSession) connect(ctx context.Context, group string, write bool) (err error) {
-	if write && s.flags.confirm != "" {
-		if err := change.Confirm(s.flags.cluster, s.flags.confirm); err != nil {
+func (s *resetSession) connect(ctx context.Context, group string, writing bool) (err error) {
+	if writing && s.flags.Confirm != "" {
+		if err := change.Confirm(s.flags.Cluster, s.flags.Confirm); err != nil {
 			return err
 		}
 	}
 	s.site.Reader = s.writer.Reader
-	if s.site.Identity, s.site.Notes, err = identify(ctx, s.config, s.site.Reader); err != nil || !write {
+	if s.site.Identity, s.site.Notes, err = write.Identify(ctx, s.config, s.site.Reader); err != nil || !writing {
 		return err
 	}
-	state, err := change.FindState(s.getenv)
+	state, err := change.FindState(s.Getenv)
 	if err != nil {
 		return err
 	}
@@ -131,7 +134,7 @@ func (s *resetSession) noteDeduplication(record *offsets.Record) {
 		since = record.Target.Time.In(s.zone).Format(time.RFC3339)
 	}
 	for _, name := range s.config.ConsumerNames() {
-		if consumer := s.config.Consumers[name]; consumer.Cluster == s.flags.cluster && consumer.Group == record.Group && consumer.Deduplicates() {
+		if consumer := s.config.Consumers[name]; consumer.Cluster == s.flags.Cluster && consumer.Group == record.Group && consumer.Deduplicates() {
 			record.Notes = append(record.Notes, fmt.Sprintf("Consumer %s deduplicates, and drops the replayed messages that it remembers. To let them through, first run: %s",
 				name, shellescape.QuoteCommand([]string{"mqdual", "ctl", "forget", name, "--since", since})))
 		}
@@ -155,19 +158,19 @@ func (s *resetSession) preview(ctx context.Context, plan *offsets.Plan, savedAs 
 	case len(plan.Members) > 0 && !s.flags.options.Online:
 		next = "stop the members and add --execute, or add --execute --online."
 	}
-	fmt.Fprintf(s.Err, "\nThis is a preview, and nothing was written. To carry it out, %s\n", safe(next))
+	fmt.Fprintf(s.Err, "\nThis is a preview, and nothing was written. To carry it out, %s\n", ui.Safe(next))
 	if refusal, ok := errors.AsType[*change.Refusal](s.limits.Check(&plan.Record)); ok {
-		fmt.Fprintf(s.Err, "That would be refused: %s.\n%s\n", safe(refusal.Reason), safe(refusal.Next))
+		fmt.Fprintf(s.Err, "That would be refused: %s.\n%s\n", ui.Safe(refusal.Reason), ui.Safe(refusal.Next))
 	}
 	if plan.Incomplete() {
-		return exitIncomplete
+		return base.ExitIncomplete
 	}
 	return nil
 }
 
 // carryOut takes a plan through the guards and the confirmation to its result.
 func (s *resetSession) carryOut(ctx context.Context, plan *offsets.Plan) error {
-	asking := s.flags.confirm == ""
+	asking := s.flags.Confirm == ""
 	if asking {
 		// On stderr, like the prompt: stdout may be a file.
 		if err := s.writeReset(s.Err, &plan.Record, true); err != nil {
@@ -179,7 +182,7 @@ func (s *resetSession) carryOut(ctx context.Context, plan *offsets.Plan) error {
 	if err := check(); err != nil {
 		return err
 	}
-	if err := s.confirm(ctx, s.flags.writeFlags, plan.Identity, "reset group "+plan.Group); err != nil {
+	if err := write.Confirm(ctx, s.Env, s.flags.Flags, plan.Identity, "reset group "+plan.Group); err != nil {
 		return err
 	}
 	if asking || len(plan.Members) > 0 {
@@ -193,7 +196,7 @@ func (s *resetSession) carryOut(ctx context.Context, plan *offsets.Plan) error {
 	if !asking {
 		// The result lists them too, but only after a watch that may be cut short.
 		for _, member := range plan.Members {
-			fmt.Fprintln(s.Err, "Moving member", safe(member.String()))
+			fmt.Fprintln(s.Err, "Moving member", ui.Safe(member.String()))
 		}
 	}
 	result, err := plan.Execute(ctx, offsets.Execution{
@@ -203,11 +206,11 @@ func (s *resetSession) carryOut(ctx context.Context, plan *offsets.Plan) error {
 		return err
 	}
 	if err != nil {
-		fmt.Fprintln(s.Err, "mqdual:", safe(err.Error()))
+		fmt.Fprintln(s.Err, "mqdual:", ui.Safe(err.Error()))
 	}
-	withFacts := !asking || !isTerminal(s.Out)
+	withFacts := !asking || !ui.IsTerminal(s.Out)
 	if unconfirmed := result.Unconfirmed(); len(unconfirmed) > 0 && !plan.Recorded() {
-		return errors.Join(s.show(result, withFacts), exitUnconfirmed, fmt.Errorf(
+		return errors.Join(s.show(result, withFacts), base.ExitUnconfirmed, fmt.Errorf(
 			"the offsets are at their targets, but NOT confirmed:\n%sTo finish it, run this command again", describeUnconfirmed(unconfirmed)))
 	}
 	return s.conclude(result, plan.Changes(), withFacts)
@@ -219,7 +222,7 @@ func (s *resetSession) watching(plan *offsets.Plan) func(int, time.Duration) {
 	return func(verified int, timeout time.Duration) {
 		if !begun {
 			fmt.Fprintf(s.Err, "Reset %s is written. Watching the members for up to %s; do not stop or restart them until it is verified.\n", plan.ID, timeout)
-		} else if isTerminal(s.Err) {
+		} else if ui.IsTerminal(s.Err) {
 			fmt.Fprintf(s.Err, "  %d of %d queues verified\n", verified, len(plan.Queues))
 		}
 		begun = true
@@ -232,15 +235,15 @@ func (s *resetSession) conclude(result *offsets.Record, wrote, withFacts bool) e
 	unconfirmed := result.Unconfirmed()
 	again := func(verb string) string { return s.commandFor(verb, result.ID, result) }
 	if len(unconfirmed) > 0 {
-		return errors.Join(err, exitUnconfirmed, fmt.Errorf("reset %s is NOT confirmed on %d of %s:\n%sTo finish it: %s\nTo revert it: %s",
+		return errors.Join(err, base.ExitUnconfirmed, fmt.Errorf("reset %s is NOT confirmed on %d of %s:\n%sTo finish it: %s\nTo revert it: %s",
 			result.ID, len(unconfirmed), words.Count(len(result.Queues), "queue"), describeUnconfirmed(unconfirmed), again("resume"), again("undo")))
 	}
-	verdict := s.palette(s.Err).good("Verified")
+	verdict := s.Palette(s.Err).Good("Verified")
 	switch {
 	case !wrote:
 		fmt.Fprintf(s.Err, "\n%s: there was nothing left to write.\n", verdict)
 	case slices.ContainsFunc(result.Queues, func(move offsets.Move) bool { return move.From != nil }):
-		fmt.Fprintf(s.Err, "\n%s on %s. To revert it: %s\n", verdict, words.Count(len(result.Queues), "queue"), safe(again("undo")))
+		fmt.Fprintf(s.Err, "\n%s on %s. To revert it: %s\n", verdict, words.Count(len(result.Queues), "queue"), ui.Safe(again("undo")))
 	default:
 		fmt.Fprintf(s.Err, "\n%s on %s, and recorded as %s.\n", verdict, words.Count(len(result.Queues), "queue"), result.ID)
 	}
@@ -249,7 +252,7 @@ func (s *resetSession) conclude(result *offsets.Record, wrote, withFacts bool) e
 
 func (s *resetSession) show(record *offsets.Record, withFacts bool) error {
 	if s.flags.output == "json" {
-		return writeJSON(s.Out, record)
+		return ui.WriteJSON(s.Out, record)
 	}
 	return s.writeReset(s.Out, record, withFacts)
 }

@@ -1,4 +1,4 @@
-package cli
+package ui
 
 import (
 	"slices"
@@ -8,7 +8,7 @@ import (
 
 func TestTableKeepsEveryCellWholeAndEachRowOnOneLine(t *testing.T) {
 	long := strings.Repeat("word ", 40) + "end"
-	got := tableLines([]string{"NAME", "LAG", "NOTE"}, [][]string{{"订单", "5,900", long}, {"", "1", ""}, {"\x1b[31ma\x1b[m", "22", "x"}}, 1)
+	got := TableLines([]string{"NAME", "LAG", "NOTE"}, [][]string{{"订单", "5,900", long}, {"", "1", ""}, {"\x1b[31ma\x1b[m", "22", "x"}}, 1)
 	want := []string{"  NAME    LAG  NOTE", "  订单  5,900  " + long, "            1", "  \x1b[31ma\x1b[m        22  x"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)

@@ -1,0 +1,100 @@
+package base
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/mqdual/mqdual/pkg/config"
+)
+
+// LoadConfig reads the config file, if there is one, and applies -n or NAMESRV_ADDR.
+func (e *Env) LoadConfig() (*config.Config, error) {
+	cfg, err := e.readConfig()
+	if err != nil {
+		return nil, err
+	}
+	e.Locate(cfg)
+	return cfg, nil
+}
+
+// Locate tells each cluster where its brokers are remembered, and how this command line found it.
+func (e *Env) Locate(cfg *config.Config) {
+	state, _ := config.StateFolder(e.Getenv) // Reading and consuming need none.
+	for name, settings := range cfg.Clusters {
+		settings.State = state
+		if e.ConfigFile != "" && cfg.File != "" {
+			settings.SourceArgs = []string{"--config", e.ConfigFile}
+		}
+		if len(e.NameServers) > 0 {
+			settings.SourceArgs = append(settings.SourceArgs, "-n", name+"="+strings.Join(settings.NameServers, ";"))
+		}
+		cfg.Clusters[name] = settings
+	}
+}
+
+func (e *Env) readConfig() (*config.Config, error) {
+	cfg := &config.Config{}
+	if path := e.ConfigPath(); path != "" {
+		var err error
+		if cfg, err = config.Load(path, e.LookupEnv); err != nil {
+			return nil, err
+		}
+	}
+	if len(e.NameServers) > 0 {
+		return cfg, cfg.UseNameServers(e.NameServers, "-n", e.LookupEnv)
+	}
+	if addresses := e.Getenv("NAMESRV_ADDR"); addresses != "" && cfg.File == "" {
+		return cfg, cfg.UseNameServers([]string{addresses}, "NAMESRV_ADDR", e.LookupEnv)
+	}
+	return cfg, nil
+}
+
+// ConfigPath returns the config file that the command uses, or "" when there is none.
+func (e *Env) ConfigPath() string {
+	if named := cmp.Or(e.ConfigFile, e.Getenv("MQDUAL_CONFIG")); named != "" {
+		return named
+	}
+	candidates := []string{"mqdual.yaml"}
+	if folder, err := os.UserConfigDir(); err == nil {
+		candidates = append(candidates, filepath.Join(folder, "mqdual", "mqdual.yaml"))
+	}
+	for _, path := range candidates {
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+// SelectClusters returns the named clusters, or all of them when names is empty.
+func SelectClusters(cfg *config.Config, names ...string) ([]config.Cluster, error) {
+	if len(cfg.Clusters) == 0 {
+		return nil, config.Errorf("no cluster is configured; give -n NAME=HOST:9876, or list clusters in mqdual.yaml")
+	}
+	if len(names) == 0 {
+		names = cfg.ClusterNames()
+	}
+	clusters := make([]config.Cluster, len(names))
+	for i, name := range names {
+		var err error
+		if clusters[i], err = cfg.Cluster(name); err != nil {
+			return nil, err
+		}
+	}
+	return clusters, nil
+}
+
+// Zone is the zone for times that name none. chosen is false when it is merely the machine's.
+func (e *Env) Zone(cfg *config.Config) (zone *time.Location, chosen bool, err error) {
+	if e.Timezone != "" {
+		if zone, err = config.ParseZone(e.Timezone); err != nil {
+			return nil, false, config.Errorf("--tz: %v", err)
+		}
+		return zone, true, nil
+	}
+	zone, err = cfg.Zone()
+	return cmp.Or(zone, time.Local), zone != nil, err
+}

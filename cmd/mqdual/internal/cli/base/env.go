@@ -1,0 +1,45 @@
+// Package base holds what every command shares: the process's streams and environment, the global
+// flags, the config, the flag types and the exit codes.
+package base
+
+import (
+	"context"
+	"io"
+
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
+	"github.com/mqdual/mqdual/pkg/config"
+)
+
+// System is all that a command takes from its process.
+type System struct {
+	In        io.Reader
+	Out, Err  io.Writer
+	LookupEnv config.LookupEnv
+}
+
+// Env is what a command runs in: the process and the global flags.
+type Env struct {
+	System
+	ConfigFile  string
+	NameServers []string
+	Timezone    string
+}
+
+// Getenv returns a variable of the environment, or "".
+func (e *Env) Getenv(name string) string {
+	value, _ := e.LookupEnv(name)
+	return value
+}
+
+// CanPrompt reports whether somebody can see a question and answer it.
+func (e *Env) CanPrompt() bool { return ui.IsTerminal(e.In) && ui.IsTerminal(e.Err) }
+
+// Prompt asks on stderr and returns the typed line, trimmed. Check CanPrompt first.
+func (e *Env) Prompt(ctx context.Context, question string) (string, error) {
+	return ui.Prompt(ctx, e.In, e.Err, question)
+}
+
+// Palette colours text for w, unless w is a pipe or the environment asks for no colour.
+func (e *Env) Palette(w io.Writer) ui.Palette {
+	return ui.Palette{On: ui.IsTerminal(w) && e.Getenv("NO_COLOR") == "" && e.Getenv("TERM") != "dumb"}
+}
