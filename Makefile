@@ -6,13 +6,17 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 RACE := $(if $(filter true,$(CI)),-race)
 TESTBED := go run ./test/testbed/cmd/testbed
 
-.PHONY: build demo test compat bench chaos soak dist sandbox lint
+.PHONY: build demo quick test compat bench chaos soak dist sandbox lint
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/mqdual
 
 demo: build
 	bin/mqdual demo
+
+# The unit and simulator tests. With -short, the testbed skips every test that asks it for a real server.
+quick:
+	$(TESTBED) quick -- go test -short -count=1 -p 8 -parallel 32 -timeout 5m $(TEST)
 
 # Tests mostly wait for brokers, so far more of them run at once than there are cores.
 test:

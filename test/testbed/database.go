@@ -60,6 +60,7 @@ func (d *Database) Restart(t testing.TB) {
 // serverPath finds a server on PATH, or where Debian keeps it.
 func serverPath(t testing.TB, debianPackage, debianPath string) string {
 	t.Helper()
+	skipIfShort(t, "they need a database server")
 	if path, err := exec.LookPath(filepath.Base(debianPath)); err == nil {
 		return path
 	}

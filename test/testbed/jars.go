@@ -6,46 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
-	"testing"
 
 	"github.com/gofrs/flock"
 )
-
-// Missing says why real clusters cannot run on this machine, or returns nil.
-func Missing() error {
-	if runtime.GOOS == "windows" {
-		return errors.New("real RocketMQ is started only on Linux and macOS")
-	}
-	for _, tool := range []string{"java", "javac", "mvn"} {
-		if _, err := exec.LookPath(tool); err != nil {
-			return fmt.Errorf("real RocketMQ needs a JDK (17 or later) and Maven, and %s is not on PATH", tool)
-		}
-	}
-	return nil
-}
-
-// SkipsVariable names the environment variable with a file that collects why tests were skipped,
-// one line per test, since `go test` tells that only with -v.
-const SkipsVariable = "MQDUAL_TESTBED_SKIPS"
-
-// Require skips the test if reason is not nil. With CI=true it fails the test instead.
-func Require(t testing.TB, reason error) {
-	t.Helper()
-	if reason == nil {
-		return
-	}
-	if os.Getenv("CI") == "true" {
-		t.Fatalf("CI=true allows no skip: %v", reason)
-	}
-	if path := os.Getenv(SkipsVariable); path != "" {
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
-		must(t, err)
-		_, err = fmt.Fprintln(file, reason)
-		must(t, errors.Join(err, file.Close()))
-	}
-	t.Skip(reason)
-}
 
 // cached returns a folder of the user's cache, which fill prepares once for all processes.
 func cached(name string, fill func(dir string) error) (string, error) {

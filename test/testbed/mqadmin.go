@@ -35,7 +35,7 @@ func (c *Cluster) MQAdminCommand(t testing.TB, args ...string) *exec.Cmd {
 // mqadmin is always the 4.x tool, which works against both releases. The 5.x one does not.
 func (c *Cluster) mqadmin(t testing.TB, flags, args []string) *exec.Cmd {
 	t.Helper()
-	Require(t, Missing())
+	requireJava(t)
 	classes, err := classPath(V4)
 	must(t, err)
 	home, files := t.TempDir(), map[string]string{}

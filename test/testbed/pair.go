@@ -62,7 +62,7 @@ func BenchmarkPair(t testing.TB) (v4, v5 *Cluster) {
 
 func requirePair(t testing.TB, get func() ([2]*Cluster, error)) (v4, v5 *Cluster) {
 	t.Helper()
-	Require(t, Missing())
+	requireJava(t)
 	pair, err := get()
 	must(t, err)
 	return pair[0], pair[1]

@@ -75,7 +75,7 @@ func peerCommand(t testing.TB, client string, flags []string, program string, ar
 		cmd.Dir, cmd.Env = home, append(os.Environ(), "HOME="+home, "NAMESRV_ADDR=")
 		return cmd
 	}
-	Require(t, Missing())
+	requireJava(t)
 	classes, err := peerClassPath(client)
 	must(t, err)
 	return java(home, classes, slices.Concat(flags, []string{program}, args)...)

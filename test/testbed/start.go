@@ -53,7 +53,7 @@ type Options struct {
 // several seconds of CPU: use the shared pair unless servers must fail or be configured.
 func Start(t testing.TB, options Options) *Cluster {
 	t.Helper()
-	Require(t, Missing())
+	requireJava(t)
 	c, err := launch(options)
 	must(t, err)
 	t.Cleanup(c.Close)

@@ -1,6 +1,7 @@
 // Command testbed keeps the standard pair of real clusters up.
 //
 //	testbed exec -- COMMAND...   runs a command, such as go test, whose tests all share the pair
+//	testbed quick -- COMMAND...  runs a command, such as go test -short, that needs no pair
 //	testbed sandbox              prints a config for the pair, and waits for Ctrl-C
 //	testbed sandbox bench        the same, with a pair for benchmarks
 package main
@@ -38,9 +39,11 @@ func run(ctx context.Context, args []string) error {
 	case slices.Equal(args, []string{"sandbox", "bench"}):
 		return sandbox(ctx, true)
 	case len(args) > 2 && args[0] == "exec" && args[1] == "--":
-		return execute(ctx, args[2:])
+		return execute(ctx, args[2:], testbed.Missing() == nil && os.Getenv(testbed.PairVariable) == "")
+	case len(args) > 2 && args[0] == "quick" && args[1] == "--":
+		return execute(ctx, args[2:], false)
 	}
-	return errors.New("usage: testbed exec -- COMMAND... | testbed sandbox [bench]")
+	return errors.New("usage: testbed exec|quick -- COMMAND... | testbed sandbox [bench]")
 }
 
 func withPair(benchmark bool, use func(pair [2]*testbed.Cluster, variable string) error) error {
@@ -70,7 +73,8 @@ func sandbox(ctx context.Context, benchmark bool) error {
 	})
 }
 
-func execute(ctx context.Context, args []string) error {
+// execute builds the programs that tests run, runs a command, and reports which tests it skipped.
+func execute(ctx context.Context, args []string, startPair bool) error {
 	binaries, err := testbed.BuildBinaries()
 	if err != nil {
 		return err
@@ -83,7 +87,7 @@ func execute(ctx context.Context, args []string) error {
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Env = append(os.Environ(), testbed.BinariesVariable+"="+binaries, testbed.SkipsVariable+"="+skips)
-	if testbed.Missing() != nil || os.Getenv(testbed.PairVariable) != "" {
+	if !startPair {
 		return cmd.Run()
 	}
 	return withPair(false, func(_ [2]*testbed.Cluster, variable string) error {
