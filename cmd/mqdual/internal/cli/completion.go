@@ -6,14 +6,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/config"
 )
 
 // addCompletions offers the config's names wherever a command takes one. It contacts nothing.
-func (a *app) addCompletions(command *cobra.Command) {
-	clusters, consumers := a.completeFrom((*config.Config).ClusterNames), a.completeFrom((*config.Config).ConsumerNames)
-	for flag, complete := range map[string]cobra.CompletionFunc{"cluster": clusters, "only": consumers, "group": a.completeFrom(groupNames)} {
+func addCompletions(env *base.Env, command *cobra.Command) {
+	clusters, consumers := completeFrom(env, (*config.Config).ClusterNames), completeFrom(env, (*config.Config).ConsumerNames)
+	for flag, complete := range map[string]cobra.CompletionFunc{"cluster": clusters, "only": consumers, "group": completeFrom(env, groupNames)} {
 		if command.LocalFlags().Lookup(flag) != nil {
 			_ = command.RegisterFlagCompletionFunc(flag, complete) // It exists, and has no other.
 		}
@@ -36,13 +37,13 @@ func (a *app) addCompletions(command *cobra.Command) {
 		}
 	}
 	for _, child := range command.Commands() {
-		a.addCompletions(child)
+		addCompletions(env, child)
 	}
 }
 
-func (a *app) completeFrom(names func(*config.Config) []string) cobra.CompletionFunc {
+func completeFrom(env *base.Env, names func(*config.Config) []string) cobra.CompletionFunc {
 	return func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		cfg, err := a.LoadConfig()
+		cfg, err := env.LoadConfig()
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}

@@ -15,7 +15,7 @@ import (
 )
 
 // report prints a command's error and returns the highest exit code that applies.
-func (a *app) report(err error) int {
+func report(env *base.Env, err error) int {
 	if err == nil {
 		return 0
 	}
@@ -24,7 +24,7 @@ func (a *app) report(err error) int {
 		if failure, ok := errors.AsType[*cluster.Error](err); ok && strings.HasPrefix(text, failure.Error()) {
 			text = "cluster " + failure.Cluster + ": " + text
 		}
-		fmt.Fprintln(a.Err, "mqdual:", ui.SafeLines(config.WithoutPasswords(text)))
+		fmt.Fprintln(env.Err, "mqdual:", ui.SafeLines(config.WithoutPasswords(text)))
 	}
 	return int(codeOf(err))
 }

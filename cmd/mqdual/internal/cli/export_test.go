@@ -7,4 +7,4 @@ import (
 )
 
 // Commands is the command tree.
-func Commands() *cobra.Command { return (&app{new(base.Env)}).rootCommand() }
+func Commands() *cobra.Command { return rootCommand(new(base.Env)) }

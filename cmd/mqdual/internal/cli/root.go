@@ -11,13 +11,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/broker"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ctl"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/demo"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/dlq"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/initcmd"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/lag"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/lint"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/peek"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/reconcile"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/reset"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/run"
 	"github.com/mqdual/mqdual/pkg/config"
 )
-
-// app is the receiver of the commands that live in this package.
-type app struct{ *base.Env }
 
 // Main runs the process's command line and returns its exit code.
 func Main() int {
@@ -30,8 +36,8 @@ func Main() int {
 
 // Run runs one command line until it ends or ctx is cancelled, and returns its exit code.
 func Run(ctx context.Context, args []string, system base.System) int {
-	a := &app{&base.Env{System: system}}
-	root := a.rootCommand()
+	env := &base.Env{System: system}
+	root := rootCommand(env)
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read os.Args.
 	parsed := false
 	markParsed(root, &parsed)
@@ -39,7 +45,7 @@ func Run(ctx context.Context, args []string, system base.System) int {
 	if err != nil && !parsed {
 		err = config.Errorf("%v\nSee '%s --help'.", err, command.CommandPath())
 	}
-	return a.report(err)
+	return report(env, err)
 }
 
 // markParsed sets parsed once a command's own code starts: any error before that is bad usage.
@@ -55,7 +61,7 @@ func markParsed(command *cobra.Command, parsed *bool) {
 	}
 }
 
-func (a *app) rootCommand() *cobra.Command {
+func rootCommand(env *base.Env) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "mqdual",
 		Short: "Consume from, check, watch and reset several Apache RocketMQ clusters",
@@ -65,16 +71,16 @@ func (a *app) rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.SetIn(a.In)
-	root.SetOut(a.Out)
-	root.SetErr(a.Err)
+	root.SetIn(env.In)
+	root.SetOut(env.Out)
+	root.SetErr(env.Err)
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.ConfigFile, "config", "", "config `FILE` (default $MQDUAL_CONFIG, ./mqdual.yaml, or the user's)")
-	flags.StringArrayVarP(&a.NameServers, "name-server", "n", nil, "a cluster as `[NAME=]ADDRS`, in place of the config's; repeatable")
-	flags.StringVar(&a.Timezone, "tz", "", "time `ZONE` for times that name none (default the config's, or the local one)")
-	root.AddCommand(a.runCommand(), a.ctlCommand(), a.lagCommand(), a.lintCommand(), reset.Command(a.Env), a.peekCommand(), a.reconcileCommand(), dlq.Command(a.Env))
-	root.AddCommand(a.brokerCommand(), a.initCommand(), a.demoCommand(), manCommand())
-	a.addCompletions(root)
+	flags.StringVar(&env.ConfigFile, "config", "", "config `FILE` (default $MQDUAL_CONFIG, ./mqdual.yaml, or the user's)")
+	flags.StringArrayVarP(&env.NameServers, "name-server", "n", nil, "a cluster as `[NAME=]ADDRS`, in place of the config's; repeatable")
+	flags.StringVar(&env.Timezone, "tz", "", "time `ZONE` for times that name none (default the config's, or the local one)")
+	root.AddCommand(run.Command(env), ctl.Command(env), lag.Command(env), lint.Command(env), reset.Command(env), peek.Command(env), reconcile.Command(env), dlq.Command(env))
+	root.AddCommand(broker.Command(env), initcmd.Command(env), demo.Command(env), manCommand())
+	addCompletions(env, root)
 	return root
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/message"
 )
 
 // AddOutputFlag adds -o to a command and its subcommands. The first format is the default.
@@ -82,4 +83,23 @@ func ParseQueueFlag(text string) (broker string, id int, err error) {
 		return "", 0, config.Errorf("--queue %q is not BROKER:ID, as in broker-a:3", text)
 	}
 	return text[:colon], id, nil
+}
+
+// RefuseEmpty keeps an unset shell variable from widening what a command looks at.
+func RefuseEmpty(given func(flag string) bool, values map[string]string) error {
+	for flag, value := range values {
+		if given(flag) && strings.TrimSpace(value) == "" {
+			return config.Errorf("--%s is empty; give it a value, or leave it out", flag)
+		}
+	}
+	return nil
+}
+
+// ParseTagFilter reads a --filter that mqdual can check by itself.
+func ParseTagFilter(text string) (message.Filter, error) {
+	filter := message.ParseFilter(text)
+	if filter.SQL != "" {
+		return filter, config.Errorf("--filter takes tags here, as in 'A || B', and no SQL")
+	}
+	return filter, nil
 }

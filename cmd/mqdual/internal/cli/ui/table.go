@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/olekukonko/tablewriter"
 	"github.com/olekukonko/tablewriter/renderer"
 	"github.com/olekukonko/tablewriter/tw"
@@ -47,4 +48,12 @@ func TableLines(header []string, rows [][]string, numeric ...int) []string {
 		lines = append(lines, " "+strings.TrimRight(line, " \n"))
 	}
 	return lines
+}
+
+// CountCell writes a count for a table, or "?" for one that is unknown.
+func CountCell[N int | int64](figure *N) string {
+	if figure == nil {
+		return "?"
+	}
+	return humanize.Comma(int64(*figure))
 }

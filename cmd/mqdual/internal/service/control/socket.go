@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -155,4 +156,12 @@ func atAddress[T any](path string, use func(address string) (T, error)) (result 
 		err = &fs.PathError{Op: failure.Syscall, Path: path, Err: failure.Err}
 	}
 	return result, err
+}
+
+// Off is the socket path that asks for no socket.
+const Off = "off"
+
+// NamedPath returns the socket that the user has named, with a flag or in the environment, or "".
+func NamedPath(flag string, getenv func(string) string) string {
+	return cmp.Or(flag, getenv("MQDUAL_CONTROL"))
 }

@@ -1,0 +1,332 @@
+package lag
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+	"github.com/dustin/go-humanize"
+	"golang.org/x/term"
+
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
+	"github.com/mqdual/mqdual/internal/words"
+	"github.com/mqdual/mqdual/pkg/lag"
+)
+
+const (
+	// pipeWidth is where prose wraps when there is no terminal to ask.
+	pipeWidth = 80
+	// foldAbove is the most healthy groups that are listed one by one.
+	foldAbove = 10
+	// stallsShown is how many of a group's stalled queues are described.
+	stallsShown = 3
+	columnGap   = 2
+)
+
+// lagTable writes looks for people, a section for each cluster.
+type lagTable struct {
+	*lagRun
+	colours ui.Palette
+	width   int
+	// terminal lets a long name take a line of its own. In a pipe, a group's row is one line.
+	terminal, begun bool
+	out             strings.Builder
+}
+
+func terminalWidth(w io.Writer) (width int, ok bool) {
+	descriptor, ok := ui.TerminalOf(w)
+	if ok {
+		width, _, _ = term.GetSize(descriptor) // A terminal that does not know its size gives 0.
+	}
+	return cmp.Or(width, pipeWidth), ok
+}
+
+func (r *lagRun) newLagTable() *lagTable {
+	width, terminal := terminalWidth(r.Out)
+	return &lagTable{lagRun: r, colours: r.Palette(r.Out), width: width, terminal: terminal}
+}
+
+func (t *lagTable) write(looks []*lag.Cluster) error {
+	for _, look := range looks {
+		if t.out.Reset(); t.begun {
+			t.out.WriteString("\n")
+		}
+		t.begun = true
+		t.section(look)
+		if _, err := io.WriteString(t.Out, t.out.String()); err != nil {
+			return err
+		}
+		t.writeProblems(look)
+	}
+	return nil
+}
+
+// prose writes text from outside, wrapped, with its further lines indented more.
+func (t *lagTable) prose(indent int, paint func(string) string, text string) {
+	line, pad := "", strings.Repeat(" ", indent)
+	for word := range strings.FieldsSeq(ui.Safe(text)) {
+		// Wrapping is by hand because the libraries also break at hyphens, and so inside names.
+		if line != "" && len(pad)+ansi.StringWidth(line+" "+word) > t.width {
+			t.out.WriteString(pad + paint(line) + "\n")
+			line, pad = "", strings.Repeat(" ", indent+2)
+		}
+		line = strings.TrimPrefix(line+" "+word, " ")
+	}
+	t.out.WriteString(pad + paint(line) + "\n")
+}
+
+func unpainted(text string) string { return text }
+
+func (t *lagTable) section(look *lag.Cluster) {
+	t.out.WriteString(lagHeading(t.colours, look) + "\n")
+	if text := coverage(look); text != "" {
+		t.prose(2, t.colours.Faint, text)
+	}
+	quiet := func(g *lag.Group) bool {
+		return g.Healthy() && len(g.Causes) == 0 && !slices.Contains(t.Groups, g.Name)
+	}
+	listed := slices.DeleteFunc(slices.Clone(look.Groups), quiet)
+	folded := len(look.Groups) - len(listed)
+	if t.all || t.queues || folded <= foldAbove {
+		listed, folded = look.Groups, 0
+	}
+	t.groups(listed)
+	if folded > 0 {
+		t.prose(2, t.colours.Good, words.Count(folded, "healthy group")+" not shown; --all lists them")
+	}
+	if look.Ignored > 0 {
+		t.prose(2, t.colours.Faint, words.Count(look.Ignored, "group")+" ignored by the config")
+	}
+	if look.Deleted > 0 {
+		t.prose(2, t.colours.Faint, words.Count(look.Deleted, "deleted group")+" with offsets left over; -g '*' lists them")
+	}
+}
+
+// coverage names the brokers that a look's figures are from, and those that they lack.
+func coverage(look *lag.Cluster) string {
+	var covered, lacking []string
+	for _, broker := range look.Brokers {
+		if broker.Up {
+			covered = append(covered, broker.Name)
+		} else {
+			lacking = append(lacking, broker.Name)
+		}
+	}
+	switch {
+	case covered == nil:
+		return ""
+	case lacking == nil:
+		return "covers " + strings.Join(covered, ", ")
+	}
+	return "covers " + strings.Join(covered, ", ") + "; not " + strings.Join(lacking, ", ")
+}
+
+func lagHeading(colours ui.Palette, look *lag.Cluster) string {
+	name, groups, total := colours.Bold(ui.Safe(look.Name)), words.Count(len(look.Groups), "group"), humanize.Comma(look.Lag())
+	switch {
+	case look.Complete():
+		return fmt.Sprintf("%s  %s, lag %s", name, groups, total)
+	case len(look.Groups) == 0:
+		return fmt.Sprintf("%s  %s, lag unknown", name, colours.Bad("incomplete"))
+	}
+	return fmt.Sprintf("%s  %s, %s, lag at least %s", name, colours.Bad("incomplete"), groups, total)
+}
+
+func (t *lagTable) groups(groups []*lag.Group) {
+	if len(groups) == 0 {
+		return
+	}
+	header := []string{"GROUP", "STATE", "LAG", "AGE", "MEMBERS", "RETRY", "DEAD"}
+	rated := slices.ContainsFunc(groups, func(g *lag.Group) bool { return g.Produce != nil })
+	if rated {
+		header = append(header, "IN/s", "OUT/s")
+	}
+	rows := make([][]string, len(groups))
+	for i, g := range groups {
+		rows[i] = []string{
+			ui.Safe(g.Name), paintState(t.colours, g), lagCell(g), groupAgeCell(g), ui.CountCell(g.Members), retryCell(g), ui.CountCell(g.DeadLetters),
+		}
+		if rated {
+			rows[i] = append(rows[i], rateCell(g.Produce), rateCell(g.Consume))
+		}
+	}
+	room := roomForFirst(columnWidths(header, rows), t.width-columnGap)
+	long := slices.DeleteFunc(slices.Clone(rows), func(row []string) bool { return ansi.StringWidth(row[0]) <= room })
+	// In a pipe a few long names spoil only their own rows, and many widen the table.
+	if t.terminal || 2*len(long) < len(rows) {
+		for _, row := range long {
+			row[0] = ""
+		}
+	}
+	lines := ui.TableLines(header, rows, 2, 3, 4, 5, 6, 7, 8)
+	t.out.WriteString(t.colours.Faint(lines[0]) + "\n")
+	for i, g := range groups {
+		switch {
+		case rows[i][0] != "":
+		case t.terminal:
+			t.out.WriteString("  " + ui.Safe(g.Name) + "\n")
+		default:
+			lines[i+1] = "  " + ui.Safe(g.Name) + "  " + strings.TrimLeft(lines[i+1], " ")
+		}
+		t.out.WriteString(lines[i+1] + "\n")
+		t.details(g)
+	}
+}
+
+func columnWidths(header []string, rows [][]string) []int {
+	widths := make([]int, len(header))
+	for _, row := range slices.Concat([][]string{header}, rows) {
+		for column, cell := range row {
+			widths[column] = max(widths[column], ansi.StringWidth(cell))
+		}
+	}
+	return widths
+}
+
+// roomForFirst is the part of a line that the other columns leave to the first.
+func roomForFirst(widths []int, line int) int {
+	for _, width := range widths[1:] {
+		line -= columnGap + width
+	}
+	return line
+}
+
+func (t *lagTable) details(g *lag.Group) {
+	if g.TimeLeft != nil {
+		t.prose(4, t.colours.Faint, "about "+lag.Span(*g.TimeLeft)+" left")
+	}
+	for _, note := range g.Notes {
+		paint := t.colours.Faint
+		if note.Warns() {
+			paint = t.colours.Warn
+		}
+		t.prose(4, paint, note.Message)
+	}
+	if stalled := g.Stalled(); len(g.Causes) == 0 {
+		for _, q := range stalled[:min(len(stalled), stallsShown)] {
+			t.prose(4, t.colours.Bad, q.DescribeStall())
+		}
+		if len(stalled) > stallsShown {
+			t.prose(4, t.colours.Bad, "and "+words.Count(len(stalled)-stallsShown, "more stalled queue"))
+		}
+	}
+	for _, cause := range g.Causes {
+		t.prose(4, t.colours.Bold, "Cause: "+cause.Summary)
+		for _, line := range cause.Evidence {
+			t.prose(6, unpainted, "- "+line)
+		}
+		t.prose(6, unpainted, cause.Advice)
+		t.out.WriteString("      Next: " + ui.Safe(cause.Next) + "\n")
+	}
+	if t.explain && g.Causes != nil && len(g.Causes) == 0 && g.State != lag.Unknown && g.State != lag.Broadcast && (!g.Healthy() || slices.Contains(t.Groups, g.Name)) {
+		t.prose(4, t.colours.Faint, "No fault found in its members or their queues.")
+	}
+	if t.queues {
+		for _, topic := range slices.Concat(g.Topics, g.RetryTopics) {
+			t.topic(g, topic)
+		}
+	}
+}
+
+func (t *lagTable) topic(g *lag.Group, topic lag.Topic) {
+	header := []string{"QUEUE", "MIN", "MAX", "COMMITTED", "LAG", "AGE", "OWNER"}
+	var rows [][]string
+	for _, q := range topic.Queues {
+		committed, left, age, owner := "?", ui.CountCell(q.Lag), ageCell(q.OldestAge, q.Lag), "?"
+		switch {
+		case g.State == lag.Broadcast:
+			committed, left, age = "-", "-", "-"
+		case q.Committed != nil:
+			committed = strconv.FormatInt(*q.Committed, 10)
+		case q.Lag != nil:
+			committed = "none"
+		}
+		switch {
+		case len(q.Owners) > 0:
+			owner = ui.Safe(strings.Join(q.Owners, ", "))
+		case q.Owners != nil:
+			owner = "none"
+		case g.Has(lag.Pop):
+			owner = "shared"
+		}
+		remarks := slices.DeleteFunc(slices.Clone(q.Notes), func(kind lag.Kind) bool { return kind == lag.NoOffset })
+		if slices.Contains([]lag.State{lag.Stalled, lag.Rewound, lag.Growing}, q.State) {
+			remarks = append(remarks, lag.Kind(q.State))
+		}
+		if len(remarks) > 0 {
+			owner += " " + t.colours.Warn("("+joinKinds(remarks)+")")
+		}
+		rows = append(rows, []string{fmt.Sprintf("%s:%d", ui.Safe(q.Broker), q.ID), offsetCell(q.Min), offsetCell(q.Max), committed, left, age, owner})
+	}
+	lines := ui.TableLines(header, rows, 1, 2, 3, 4, 5)
+	lines[0] = t.colours.Faint(lines[0])
+	t.out.WriteString("    " + ui.Safe(topic.Name) + "\n    " + strings.Join(lines, "\n    ") + "\n")
+}
+
+func paintState(colours ui.Palette, g *lag.Group) string {
+	paint := colours.Warn
+	switch {
+	case g.Has(lag.OverLimit) || slices.Contains([]lag.State{lag.Stalled, lag.NoConsumer, lag.Growing, lag.Unknown}, g.State):
+		paint = colours.Bad
+	case g.State == lag.Broadcast || g.State == lag.NeverCommitted && g.Healthy():
+		paint = colours.Faint
+	case g.State == lag.CaughtUp || g.Healthy():
+		paint = colours.Good
+	}
+	return paint(string(g.State))
+}
+
+func lagCell(g *lag.Group) string {
+	switch {
+	case g.State == lag.Broadcast || g.Lag != nil && len(g.Topics) == 0:
+		return "-"
+	case g.Lag == nil && g.LagAtLeast > 0:
+		return ">=" + humanize.Comma(g.LagAtLeast)
+	case g.Has(lag.Stale):
+		return "~" + ui.CountCell(g.Lag)
+	}
+	return ui.CountCell(g.Lag)
+}
+
+func retryCell(g *lag.Group) string {
+	if g.RetryLag == nil && g.RetryAtLeast > 0 {
+		return ">=" + humanize.Comma(g.RetryAtLeast)
+	}
+	return ui.CountCell(g.RetryLag)
+}
+
+// offsetCell has no commas, so that it can be pasted into a reset.
+func offsetCell(offset *int64) string {
+	if offset == nil {
+		return "?"
+	}
+	return strconv.FormatInt(*offset, 10)
+}
+
+func groupAgeCell(g *lag.Group) string {
+	if g.State == lag.Broadcast {
+		return "-"
+	}
+	return ageCell(g.OldestAge, g.Lag)
+}
+
+func ageCell(seconds *float64, backlog *int64) string {
+	switch {
+	case seconds == nil:
+		return "?"
+	case backlog != nil && *backlog == 0:
+		return "-"
+	}
+	return lag.Span(*seconds)
+}
+
+func rateCell(perSecond *float64) string {
+	if perSecond == nil {
+		return "-"
+	}
+	return lag.Rate(*perSecond)
+}
