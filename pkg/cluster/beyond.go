@@ -38,7 +38,7 @@ func (r *Reader) rangesBeyond(ctx context.Context, broker Broker, topic string, 
 	queues := slices.Collect(maps.Keys(ends))
 	ranges, err := Each(queues, func(queue Queue) (Range, error) {
 		held, err := r.Range(ctx, broker, queue)
-		if withheld(err) {
+		if IsWithheld(err) {
 			return Range{Max: ends[queue]}, nil
 		}
 		return held, err
@@ -74,22 +74,37 @@ func (r *Reader) endsBeyond(ctx context.Context, broker Broker, topic string, fr
 	return found, nil
 }
 
+// Stranded is what a group has left in queues that no consumer can pull.
+type Stranded struct {
+	Messages int64
+	// QueuesNeeded is the readQueueNums that would reach all of them.
+	QueuesNeeded int
+}
+
+// CountStranded takes the result of RangesBeyond and a group's offsets. Without offsets, every message counts.
+func CountStranded(ranges map[Queue]Range, offsets map[Queue]int64) (stranded Stranded) {
+	for queue, held := range ranges {
+		if unread := held.Unread(offsets[queue]); unread > 0 {
+			stranded.Messages += unread
+			stranded.QueuesNeeded = max(stranded.QueuesNeeded, queue.QueueId+1)
+		}
+	}
+	return stranded
+}
+
 // checkBeyond fails if the topic has messages in queues that cannot be pulled, as after a shrink.
 func (r *Reader) checkBeyond(ctx context.Context, topic string, part RoutePart) error {
 	ranges, err := r.rangesBeyond(ctx, part.Broker, topic, part.ReadQueues, max(part.ReadQueues, part.WriteQueues)+longEmptyRun)
 	if err != nil {
 		return err
 	}
-	var count int64
-	queuesNeeded := 0
-	for queue, held := range ranges {
-		count, queuesNeeded = count+held.Max-held.Min, max(queuesNeeded, queue.QueueId+1)
-	}
-	if count == 0 {
+	stranded := CountStranded(ranges, nil)
+	if stranded.Messages == 0 {
 		return nil
 	}
-	return r.unreadable(topic, part, fmt.Errorf("only %d of its %d queues can be read, and the others hold %s; raise readQueueNums to %[2]d",
-		part.ReadQueues, queuesNeeded, words.Count(count, "message")))
+	cause := fmt.Errorf("only %d of its %d queues can be read, and the others hold %s; raise readQueueNums to %[2]d",
+		part.ReadQueues, stranded.QueuesNeeded, words.Count(stranded.Messages, "message"))
+	return r.unreadable(topic, part, cause)
 }
 
 // beyondChecks spares a reader that looks again and again the search of a topic that has not changed.

@@ -53,15 +53,6 @@ func (b Broker) label() string {
 	return "broker " + b.Name + " (" + b.Master + ")"
 }
 
-// BrokerNames are the names of some brokers, for saying which ones a result covers. It is never nil.
-func BrokerNames(brokers []Broker) []string {
-	names := make([]string, len(brokers))
-	for i, broker := range brokers {
-		names[i] = broker.Name
-	}
-	return names
-}
-
 // View is a cluster as all of its name servers know it, and as it ought to be.
 type View struct {
 	// Brokers are the registered ones, sorted by name. Some may have no master.

@@ -121,7 +121,7 @@ const brokerA, brokerB = "a=mq1.example:1", "b=mq2.example:1"
 func describe(t *testing.T, reader *cluster.Reader) string {
 	t.Helper()
 	view, err := reader.View(t.Context())
-	text := strings.Join(cluster.BrokerNames(view.Brokers), ",")
+	text := strings.Join(cluster.Map(view.Brokers, func(b cluster.Broker) string { return b.Name }), ",")
 	for _, missing := range view.Missing {
 		text += " -" + missing.Name
 	}

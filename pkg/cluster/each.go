@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"errors"
-	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -71,9 +70,11 @@ func (e *Incomplete) Unwrap() []error { return e.Failures }
 // JoinFailures returns an *Incomplete of the errors that are not nil, each once, or nil without any.
 func JoinFailures(errs ...error) error {
 	var failures []error
+	listed := map[string]bool{}
 	for _, err := range errs {
 		for _, failure := range Failures(err) {
-			if !slices.ContainsFunc(failures, func(known error) bool { return known.Error() == failure.Error() }) {
+			if text := failure.Error(); !listed[text] {
+				listed[text] = true
 				failures = append(failures, failure)
 			}
 		}
@@ -84,11 +85,14 @@ func JoinFailures(errs ...error) error {
 	return &Incomplete{failures}
 }
 
-// IsIncomplete reports whether the value that came with err is usable, though not whole.
+// IsIncomplete reports whether err is an *Incomplete.
 func IsIncomplete(err error) bool {
 	_, incomplete := errors.AsType[*Incomplete](err)
 	return incomplete
 }
+
+// Usable reports whether the value that came with err can be used: it is whole, or err says what it lacks.
+func Usable(err error) bool { return err == nil || IsIncomplete(err) }
 
 // Failures lists the causes of an *Incomplete. Any other error is its own only cause.
 func Failures(err error) []error {

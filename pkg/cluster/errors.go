@@ -112,6 +112,24 @@ func (r *Reader) failure(server string, q request, reply *wire.Frame, err error)
 // to, did not answer in time.
 func IsSilence(err error) bool { return errors.Is(err, ErrTimeout) || replied(err, wire.ClientTimeout) }
 
+// IsWithheld reports whether the account may not make a request, or a proxy does not pass it on.
+func IsWithheld(err error) bool { return errors.Is(err, ErrDenied) || errors.Is(err, ErrUnsupported) }
+
+// IsErrorReply reports whether a server answered a request with an error code, and so did not carry it out.
+func IsErrorReply(err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && failure.Code != 0
+}
+
+// IsRefused reports whether a server answered with an error that asking again would not change.
+func IsRefused(err error) bool { return IsErrorReply(err) && !errors.Is(err, ErrBusy) }
+
+// IsUnreachable reports whether a call failed without any usable reply from the server.
+func IsUnreachable(err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && failure.Code == 0
+}
+
 // replied reports whether err is a server's reply with the given code, and no denial.
 func replied(err error, code int) bool {
 	e, ok := errors.AsType[*Error](err)

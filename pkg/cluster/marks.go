@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
@@ -34,18 +33,4 @@ func (r *Reader) OldestTime(ctx context.Context, broker Broker, queue Queue) (ti
 func (r *Reader) StartedSince(ctx context.Context, broker Broker, since time.Time) (bool, error) {
 	booted, err := r.bootTime(ctx, broker)
 	return err == nil && booted.After(since), err
-}
-
-// ViewedAt is StoredAt for a queue beyond readQueueNums, which cannot be pulled. It finds only that very offset.
-func (r *Reader) ViewedAt(ctx context.Context, broker Broker, queue Queue, offset int64) (Stored, error) {
-	p := pull{queue: queue, start: offset, count: 1}
-	reply, err := r.view(ctx, broker, p)
-	if err != nil || len(reply.records) == 0 {
-		return Stored{Held: reply.held}, err
-	}
-	head, readable := wire.ReadHead(reply.records)
-	if !readable {
-		return Stored{}, r.pullFailure(broker, p, nil, fmt.Errorf("%w at offset %d", wire.ErrCorrupt, offset))
-	}
-	return Stored{Found: true, Offset: offset, Time: time.UnixMilli(head.StoredMillis).UTC(), Held: reply.held}, nil
 }

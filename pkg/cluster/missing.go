@@ -33,8 +33,13 @@ func (m *MissingBroker) Error() string {
 	if m.Pinned {
 		reason = "it is in expect-brokers"
 	}
-	forget := shellescape.QuoteCommand(append([]string{"mqdual", "broker", "forget", m.Name}, m.cluster.Selection()...))
-	return fmt.Sprintf("broker %s is missing: %s, and no name server lists it. Start it, or if it is gone for good: %s", broker, reason, forget)
+	return fmt.Sprintf("broker %s is missing: %s, and no name server lists it. Start it, or if it is gone for good: %s",
+		broker, reason, ForgetCommand(m.cluster, m.Name))
+}
+
+// ForgetCommand is the shell command that retires a broker of a cluster.
+func ForgetCommand(settings config.Cluster, brokerName string) string {
+	return shellescape.QuoteCommand(append([]string{"mqdual", "broker", "forget", brokerName}, settings.Selection()...))
 }
 
 // Unwrap gives ErrNoMaster.

@@ -154,7 +154,7 @@ func (r *Reader) askNameServer(ctx context.Context, address string, q *question)
 	switch {
 	case err != nil && !errors.Is(err, ErrNoTopic):
 		reply.err = err
-	case withheld(reply.err):
+	case IsWithheld(reply.err):
 		reply.proxy, reply.err = true, nil
 	case reply.err == nil && (q.agrees == nil || !q.agrees(body, reply.Brokers)):
 		reply.Brokers, reply.err = r.brokersAt(ctx, address)

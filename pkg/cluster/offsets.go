@@ -13,6 +13,15 @@ type Range struct {
 	Max int64 `json:"maxOffset"`
 }
 
+// Unread counts the messages that a group with an offset may not have read, without looking at any.
+// An offset past the end is from before the queue was replaced, so then all of them count.
+func (r Range) Unread(offset int64) int64 {
+	if offset > r.Max {
+		return r.Max - r.Min
+	}
+	return r.Max - max(offset, r.Min)
+}
+
 // GroupOffsets are a broker's stored offsets, by group and queue.
 type GroupOffsets map[string]map[Queue]int64
 

@@ -63,8 +63,11 @@ func (r *Reader) originalInIndex(ctx context.Context, broker Broker, m *message.
 		return nil, nil
 	}
 	reply, err := r.ask(ctx, broker, r.indexRequest(m.Topic, id, math.MaxInt64, maxIndexPage))
+	if IsRefused(err) {
+		return nil, nil
+	}
 	if err != nil {
-		return nil, unlessRefused(err)
+		return nil, err
 	}
 	var fitting []*message.Message
 	entries := 0
@@ -89,11 +92,11 @@ func (r *Reader) originalInIndex(ctx context.Context, broker Broker, m *message.
 // It may be of any topic.
 func (r *Reader) recordAt(ctx context.Context, broker Broker, topic string, position int64) (*message.Message, error) {
 	reply, err := r.ask(ctx, broker, r.viewRequest(topic, position))
-	if errors.Is(err, wire.ErrMalformed) {
+	if errors.Is(err, wire.ErrMalformed) || IsRefused(err) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, unlessRefused(err)
+		return nil, err
 	}
 	record, _ := r.readOne(broker, reply.Body)
 	if record == nil || record.CommitLogOffset != position {
@@ -130,12 +133,4 @@ func (r *Reader) readOne(broker Broker, records []byte) (record *message.Message
 	}
 	record.Topic = r.names.bare(record.Topic)
 	return record, rest
-}
-
-// unlessRefused is nil for a server's answer that asking again would not change.
-func unlessRefused(err error) error {
-	if failure, ok := errors.AsType[*Error](err); ok && failure.Code != 0 && !errors.Is(err, ErrBusy) {
-		return nil
-	}
-	return err
 }

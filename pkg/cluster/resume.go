@@ -132,7 +132,7 @@ func (s resumeSearch) storeHost(ctx context.Context, newest netip.AddrPort) (net
 		return newest, nil
 	}
 	settings, err := s.reader.Settings(ctx, s.broker)
-	if err != nil && !withheld(err) {
+	if err != nil && !IsWithheld(err) {
 		return newest, err
 	}
 	host, err := netip.ParseAddrPort(net.JoinHostPort(settings.IP, settings.Port))
@@ -179,7 +179,7 @@ func (r *Reader) StoredBeforeBoot(ctx context.Context, broker Broker, queue Queu
 // bootTime is when a broker started, by the clock that also gives its messages their store times.
 func (r *Reader) bootTime(ctx context.Context, broker Broker) (time.Time, error) {
 	info, err := r.runtimeInfo(ctx, broker, "read the time of the start")
-	if err != nil && !withheld(err) {
+	if err != nil && !IsWithheld(err) {
 		return time.Time{}, err
 	}
 	millis, err := strconv.ParseInt(info["bootTimestamp"], 10, 64)
@@ -188,6 +188,3 @@ func (r *Reader) bootTime(ctx context.Context, broker Broker) (time.Time, error)
 	}
 	return time.UnixMilli(millis), nil
 }
-
-// withheld reports whether the account may not ask that, or a proxy does not pass it on.
-func withheld(err error) bool { return errors.Is(err, ErrDenied) || errors.Is(err, ErrUnsupported) }

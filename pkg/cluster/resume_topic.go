@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
@@ -27,13 +28,40 @@ type finding struct {
 	certain bool
 }
 
-// Resumptions says where a group really goes on in those queues of one topic on one broker that no
-// longer hold what it had read. They lose their messages together, so an offset past the end of one
-// casts doubt on the others, which may have grown past theirs again. It sends nothing unless an
-// offset is past the end, or the group has left a bookmark on this machine.
+// Resumptions says where a group really goes on in those queues of one broker that no longer hold
+// what it had read. It sends nothing unless an offset is past its queue's end, or the group has left
+// a bookmark on this machine.
+//
+// An *Incomplete lists the topics whose messages the broker refused to show. Nothing then proves that
+// the group has read any of such a topic, so all of it counts as new if an offset is past the end.
 func (r *Reader) Resumptions(ctx context.Context, broker Broker, group string, positions []QueueOffset) (map[Queue]Resumption, error) {
+	byTopic := map[string][]QueueOffset{}
+	for _, p := range positions {
+		byTopic[p.Queue.Topic] = append(byTopic[p.Queue.Topic], p)
+	}
+	resumptions := map[Queue]Resumption{}
+	var refusals []error
+	for _, positions := range byTopic {
+		found, err := r.topicResumptions(ctx, broker, group, positions)
+		if err != nil && !IsRefused(err) {
+			return nil, err
+		}
+		maps.Copy(resumptions, found)
+		refusals = append(refusals, err)
+		if err != nil && slices.ContainsFunc(positions, QueueOffset.PastEnd) {
+			for _, p := range positions {
+				resumptions[p.Queue] = Resumption{Next: p.Held.Min, Replaced: true}
+			}
+		}
+	}
+	return resumptions, JoinFailures(refusals...)
+}
+
+// topicResumptions judges a topic's queues together, since they lose their messages together. An
+// offset past the end of one casts doubt on the others, which may have grown past theirs again.
+func (r *Reader) topicResumptions(ctx context.Context, broker Broker, group string, positions []QueueOffset) (map[Queue]Resumption, error) {
 	pastEnd := slices.ContainsFunc(positions, QueueOffset.PastEnd)
-	if len(positions) == 0 || !pastEnd && !r.hasHistory(group, positions[0].Queue.Topic) {
+	if !pastEnd && !r.hasHistory(group, positions[0].Queue.Topic) {
 		return nil, nil
 	}
 	findings, err := Each(positions, func(p QueueOffset) (finding, error) { return r.examine(ctx, broker, group, p) })
@@ -74,7 +102,7 @@ func (r *Reader) examine(ctx context.Context, broker Broker, group string, p Que
 		return f, nil
 	}
 	end, err := r.Life(p.Queue).findEnd(ctx, broker, lifeState{newest: bookmark.head()}, true)
-	if withheld(err) || errors.Is(err, wire.ErrCorrupt) {
+	if IsWithheld(err) || errors.Is(err, wire.ErrCorrupt) {
 		return f, nil
 	}
 	if end != nil && (f.resumption == nil || end.Next < f.resumption.Next) {

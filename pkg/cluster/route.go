@@ -22,6 +22,9 @@ func (t TopicConfig) Readable() bool { return t.Perm&4 != 0 }
 // Writable reports whether producers should send to it.
 func (t TopicConfig) Writable() bool { return t.Perm&2 != 0 }
 
+// CanPull reports whether consumers may pull from one of the topic's queues.
+func (t TopicConfig) CanPull(queue Queue) bool { return t.Readable() && queue.QueueId < t.ReadQueues }
+
 // Route says where a topic lives.
 type Route struct {
 	Topic string
@@ -54,18 +57,20 @@ func (p RoutePart) Queues(topic string) []Queue {
 	return queues
 }
 
-// Broker finds a broker by name. One that is not in the route has no master.
-func (r Route) Broker(name string) Broker {
+// Part finds a broker's part by the broker's name. One that is not in the route has no master and no queue.
+func (r Route) Part(brokerName string) (part RoutePart, found bool) {
 	for _, part := range r.Parts {
-		if part.Broker.Name == name {
-			return part.Broker
+		if part.Broker.Name == brokerName {
+			return part, true
 		}
 	}
-	return Broker{Name: name}
+	return RoutePart{Broker: Broker{Name: brokerName}}, false
 }
 
-func (r Route) has(brokerName string) bool {
-	return slices.ContainsFunc(r.Parts, func(part RoutePart) bool { return part.Broker.Name == brokerName })
+// Broker is the broker of Part.
+func (r Route) Broker(name string) Broker {
+	part, _ := r.Part(name)
+	return part.Broker
 }
 
 // routeData is a route as one name server writes it.
@@ -94,7 +99,7 @@ func (r *Reader) Route(ctx context.Context, topic string) (Route, error) {
 	q := request{code: wire.Route, fields: wire.Fields{wire.Text("topic", r.names.wrap(topic))}, action: "find topic", subject: topic}
 	route := Route{Topic: topic}
 	view, bodies, viewErr := r.askNameServers(ctx, &question{q, routeAgrees})
-	if viewErr != nil && !IsIncomplete(viewErr) {
+	if !Usable(viewErr) {
 		return route, viewErr
 	}
 	for _, body := range bodies {
@@ -117,7 +122,7 @@ func (r *Reader) Route(ctx context.Context, topic string) (Route, error) {
 // them, since a route lists a slave that acts as master under the master's id.
 func (r *Route) add(data routeData, view View) {
 	for _, queues := range data.QueueDatas {
-		if r.has(queues.BrokerName) {
+		if _, found := r.Part(queues.BrokerName); found {
 			continue
 		}
 		broker, registered := view.Broker(queues.BrokerName)
@@ -132,7 +137,10 @@ func (r *Route) add(data routeData, view View) {
 // checkMasterless fails for each broker without a master that may have the topic, though the route
 // lacks it. Only masters register topics, so a name server that has restarted since knows none.
 func (r *Reader) checkMasterless(ctx context.Context, route Route, view View) error {
-	doubtful := slices.DeleteFunc(slices.Clone(view.Brokers), func(b Broker) bool { return b.Master != "" || route.has(b.Name) })
+	doubtful := slices.DeleteFunc(slices.Clone(view.Brokers), func(b Broker) bool {
+		_, routed := route.Part(b.Name)
+		return b.Master != "" || routed
+	})
 	_, err := Gather(doubtful, func(broker Broker) (none struct{}, _ error) {
 		slave := Broker{Name: broker.Name, Master: broker.Slaves[0]}
 		if _, err := r.Ranges(ctx, slave, route.Topic); errors.Is(err, ErrNoTopic) {
@@ -147,7 +155,7 @@ func (r *Reader) checkMasterless(ctx context.Context, route Route, view View) er
 func (r *Reader) TopicNames(ctx context.Context) ([]string, error) {
 	q := request{code: wire.TopicList, action: "list the topics"}
 	_, bodies, viewErr := r.askNameServers(ctx, &question{request: q})
-	if viewErr != nil && !IsIncomplete(viewErr) {
+	if !Usable(viewErr) {
 		return nil, viewErr
 	}
 	var topics []string

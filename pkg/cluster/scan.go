@@ -116,8 +116,8 @@ func (r *Reader) Scan(ctx context.Context, spans []Span, options ScanOptions, vi
 		readers.Go(func() {
 			result := &results[i]
 			result.Err = s.read(life.ctx, i, result)
-			if failure, ok := errors.AsType[*Error](result.Err); ok && failure.Code == 0 {
-				life.giveUp(failure)
+			if IsUnreachable(result.Err) {
+				life.giveUp(result.Err)
 			}
 		})
 	}
@@ -193,7 +193,7 @@ func (s scan) next(ctx context.Context, stream *Stream, broker *Broker) (Batch, 
 			return batch, nil, err
 		}
 		// The master may have moved. If no name server answers, the old address is the best guess.
-		if route, err := s.reader.Route(ctx, stream.Queue.Topic); err == nil || IsIncomplete(err) {
+		if route, err := s.reader.Route(ctx, stream.Queue.Topic); Usable(err) {
 			*broker = route.Broker(stream.Queue.BrokerName)
 		}
 	}
@@ -201,6 +201,5 @@ func (s scan) next(ctx context.Context, stream *Stream, broker *Broker) (Batch, 
 
 // passing reports whether the same request may succeed later.
 func passing(err error) bool {
-	failure, ok := errors.AsType[*Error](err)
-	return ok && (failure.Code == 0 || errors.Is(err, ErrBusy) || replied(err, wire.SystemError) || replied(err, wire.Unavailable))
+	return IsUnreachable(err) || errors.Is(err, ErrBusy) || replied(err, wire.SystemError) || replied(err, wire.Unavailable)
 }

@@ -35,7 +35,7 @@ func (r *Reader) brokerSpans(ctx context.Context, topic string, part RoutePart, 
 		return nil, r.unreadable(topic, part, fmt.Errorf("its perm is %d, which forbids reading; set it to 6 with mqadmin updateTopicPerm", part.Perm))
 	}
 	ranges, err := r.Ranges(ctx, part.Broker, topic)
-	if err != nil && !errors.Is(err, ErrDenied) && !errors.Is(err, ErrUnsupported) {
+	if err != nil && !IsWithheld(err) {
 		return nil, err
 	}
 	spans, err := Each(part.Queues(topic), func(queue Queue) (Span, error) {
@@ -96,7 +96,7 @@ func (r *Reader) Cursor(topic string, since time.Time) *Cursor {
 // could be found together with an *Incomplete, unless it fails as Route does.
 func (c *Cursor) Ahead(ctx context.Context, to time.Time) ([]Span, error) {
 	route, routeErr := c.reader.Route(ctx, c.topic)
-	if routeErr != nil && !IsIncomplete(routeErr) {
+	if !Usable(routeErr) {
 		return nil, routeErr
 	}
 	spans, err := c.reader.spans(ctx, route, &c.beyond, func(span Span) (Span, error) {

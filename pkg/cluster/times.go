@@ -33,18 +33,33 @@ func (r *Reader) StoredAt(ctx context.Context, broker Broker, queue Queue, offse
 		if err != nil {
 			return Stored{}, err
 		}
-		if len(reply.records) > 0 {
-			head, readable := wire.ReadHead(reply.records)
-			if !readable {
-				return Stored{}, r.pullFailure(broker, p, nil, fmt.Errorf("%w at offset %d", wire.ErrCorrupt, p.start))
-			}
-			return Stored{Found: true, Offset: head.Offset, Time: time.UnixMilli(head.StoredMillis).UTC(), Held: reply.held, head: head}, nil
-		}
-		if reply.next <= p.start || reply.next >= reply.held.Max {
-			return Stored{Held: reply.held}, nil
+		if len(reply.records) > 0 || reply.next <= p.start || reply.next >= reply.held.Max {
+			return r.firstIn(broker, p, reply)
 		}
 		p.start = reply.next // What was there has expired.
 	}
+}
+
+// ViewedAt is StoredAt for a queue beyond readQueueNums, which cannot be pulled. It finds only that very offset.
+func (r *Reader) ViewedAt(ctx context.Context, broker Broker, queue Queue, offset int64) (Stored, error) {
+	p := pull{queue: queue, start: offset, count: 1}
+	reply, err := r.view(ctx, broker, p)
+	if err != nil {
+		return Stored{}, err
+	}
+	return r.firstIn(broker, p, reply)
+}
+
+// firstIn describes the first message of a reply, if it has any.
+func (r *Reader) firstIn(broker Broker, p pull, reply pullReply) (Stored, error) {
+	if len(reply.records) == 0 {
+		return Stored{Held: reply.held}, nil
+	}
+	head, readable := wire.ReadHead(reply.records)
+	if !readable {
+		return Stored{}, r.pullFailure(broker, p, nil, fmt.Errorf("%w at offset %d", wire.ErrCorrupt, p.start))
+	}
+	return Stored{Found: true, Offset: head.Offset, Time: time.UnixMilli(head.StoredMillis).UTC(), Held: reply.held, head: head}, nil
 }
 
 // exactSearchVersion (5.3.3) is a release whose own time search is known to be exact.

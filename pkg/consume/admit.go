@@ -141,7 +141,7 @@ func (c *instance) checkMembers(ctx context.Context, routes []cluster.Route) err
 // lookAtGroup asks the members. One broker's word is enough, as members join all of them.
 func (c *instance) lookAtGroup(ctx context.Context, brokers []cluster.Broker) (group.Online, error) {
 	online, err := group.Look(ctx, c.member.Reader, brokers, c.Group)
-	if errors.Is(err, cluster.ErrDenied) || errors.Is(err, cluster.ErrUnsupported) {
+	if cluster.IsWithheld(err) {
 		// An account that may only consume, or a proxy, still gives the ids.
 		list, idsErr := c.listMembers(ctx, brokers, "")
 		online = group.Online{}

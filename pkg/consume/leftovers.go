@@ -104,12 +104,7 @@ func (d *drain) countHeld(ctx context.Context, held map[cluster.Queue][]int64) (
 // lasting reports whether asking again is of no use.
 func lasting(err error) bool {
 	_, stranded := errors.AsType[*strandedError](err)
-	return stranded || withheld(err)
-}
-
-// withheld reports whether the account may not ask that, or a proxy does not pass it on.
-func withheld(err error) bool {
-	return errors.Is(err, cluster.ErrDenied) || errors.Is(err, cluster.ErrUnsupported)
+	return stranded || cluster.IsWithheld(err)
 }
 
 // leftoversOn follows a rejected message's way, so that none that moves meanwhile is missed: the
@@ -119,7 +114,7 @@ func (d *drain) leftoversOn(ctx context.Context, retries *retryCount) (leftovers
 	var checking sync.WaitGroup
 	checking.Go(func() {
 		_, strandedErr = cluster.Each(d.lastRoutes, func(route cluster.Route) (none struct{}, _ error) {
-			if part, found := partOn(route, retries.broker); found {
+			if part, found := route.Part(retries.broker.Name); found {
 				return none, d.checkStranded(ctx, route.Topic, part)
 			}
 			return none, nil
@@ -131,40 +126,17 @@ func (d *drain) leftoversOn(ctx context.Context, retries *retryCount) (leftovers
 	deadErr := d.countDead(ctx, retries.broker, &left)
 	// An account may not see dead letters. This run's own count then serves, unless another member
 	// may have given up on a message that this run sent back.
-	if refused(deadErr) && (retries.sentBack == 0 || d.alone(ctx, retries.broker)) {
+	if cluster.IsRefused(deadErr) && (retries.sentBack == 0 || d.alone(ctx, retries.broker)) {
 		deadErr = nil
 	}
 	checking.Wait()
 	return left, cmp.Or(strandedErr, retriesErr, deadErr)
 }
 
-func partOn(route cluster.Route, broker cluster.Broker) (part cluster.RoutePart, found bool) {
-	i := slices.IndexFunc(route.Parts, func(part cluster.RoutePart) bool { return part.Broker.Name == broker.Name })
-	if i < 0 {
-		return part, false
-	}
-	return route.Parts[i], true
-}
-
 // alone reports whether a broker says that the group has no other member.
 func (d *drain) alone(ctx context.Context, broker cluster.Broker) bool {
 	ids, err := d.member.MemberIDs(ctx, broker, d.Group)
 	return err == nil && !slices.ContainsFunc(ids, func(id string) bool { return id != d.member.ClientID })
-}
-
-// refused reports whether a server has answered a request with an error that will not pass.
-func refused(err error) bool {
-	failure, ok := errors.AsType[*cluster.Error](err)
-	return ok && failure.Code != 0 && !errors.Is(err, cluster.ErrBusy)
-}
-
-// unreadUpTo counts the offsets before a queue's end that a group may not have read. An offset beyond
-// the end is from before the queue was made anew.
-func unreadUpTo(end, committed int64) int64 {
-	if committed < 0 || committed > end {
-		return end
-	}
-	return end - committed
 }
 
 func (d *drain) deadLetterEnd(ctx context.Context, broker cluster.Broker) (int64, error) {

@@ -55,8 +55,7 @@ func (o *ownedQueue) checkLife(ctx context.Context) error {
 		o.interruptReading()
 	}
 	// A queue that may no longer be read, as when it is closed for a move, still takes its commit.
-	failure, described := errors.AsType[*cluster.Error](err)
-	if described && failure.Code != 0 && !errors.Is(err, cluster.ErrNoTopic) && !errors.Is(err, cluster.ErrBusy) {
+	if cluster.IsRefused(err) && !errors.Is(err, cluster.ErrNoTopic) {
 		return nil
 	}
 	return err

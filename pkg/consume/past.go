@@ -46,10 +46,10 @@ func (c *instance) checkOtherBrokers(ctx context.Context, route cluster.Route, b
 	if len(view.Missing) > 0 {
 		return &unknownPastError{view.Missing[0]}
 	}
-	if errors.Is(err, cluster.ErrUnsupported) || errors.Is(err, cluster.ErrDenied) {
+	if cluster.IsWithheld(err) {
 		return nil // A proxy lists no brokers.
 	}
-	if err != nil && !cluster.IsIncomplete(err) {
+	if !cluster.Usable(err) {
 		return err
 	}
 
@@ -90,7 +90,7 @@ func (c *instance) allOffsetsOn(ctx context.Context, broker cluster.Broker, rout
 		return read(ctx, broker)
 	}
 	offsets, err := askSlaves(ctx, broker, read)
-	inRoute := slices.ContainsFunc(route.Parts, func(part cluster.RoutePart) bool { return part.Broker.Name == broker.Name })
+	_, inRoute := route.Part(broker.Name)
 	if err != nil && !inRoute {
 		return nil, &unknownPastError{err}
 	}
@@ -108,7 +108,7 @@ func (c *instance) hasOffsets(ctx context.Context, routes []cluster.Route) (bool
 			err = c.checkOtherBrokers(ctx, route, false)
 		}
 		_, unknown := errors.AsType[*unknownPastError](err)
-		if len(stored) > 0 || unknown || len(route.Parts) > 1 && outOfReach(err) {
+		if len(stored) > 0 || unknown || len(route.Parts) > 1 && cluster.IsUnreachable(err) {
 			return true, nil
 		}
 		if err != nil {

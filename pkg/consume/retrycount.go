@@ -40,7 +40,7 @@ func (r *retryCount) count(ctx context.Context) (int64, error) {
 
 // look misses no retry.
 func (r *retryCount) look(ctx context.Context) (waiting, due int64, _ error) {
-	part, found := partOn(routeOf(r.lastRoutes, r.retryTopic()), r.broker)
+	part, found := routeOf(r.lastRoutes, r.retryTopic()).Part(r.broker.Name)
 	if !found && r.sentBack == 0 {
 		return 0, 0, nil // A broker makes the retry topic before it takes the first message back.
 	}
@@ -63,7 +63,7 @@ func (r *retryCount) look(ctx context.Context) (waiting, due int64, _ error) {
 	// The first delayed message that a broker gets does not show at once that it has any.
 	if r.sentBack > 0 {
 		err = r.member.AwaitDispatch(ctx, r.broker)
-		if err != nil && !withheld(err) {
+		if err != nil && !cluster.IsWithheld(err) {
 			return 0, 0, err
 		}
 	}
@@ -75,14 +75,14 @@ func (r *retryCount) look(ctx context.Context) (waiting, due int64, _ error) {
 	}
 	var arrived int64
 	for i, queue := range queues {
-		due += unreadUpTo(ends[i], offsets[i])
+		due += cluster.Range{Max: ends[i]}.Unread(offsets[i])
 		arrived += ends[i]
 		if !r.wasNew() {
 			arrived -= r.firstEnds[queue]
 		}
 	}
 
-	if withheld(waitingErr) {
+	if cluster.IsWithheld(waitingErr) {
 		waiting = max(waiting, r.sentBack-arrived)
 		waitingErr = r.checkOnlyOwn(ctx, settings, waitingErr)
 	}
@@ -94,7 +94,7 @@ func (r *retryCount) look(ctx context.Context) (waiting, due int64, _ error) {
 
 // wasNew reports whether the broker was there at the start, and had no retry topic for the group.
 func (r *retryCount) wasNew() bool {
-	_, hadRetryTopic := partOn(routeOf(r.firstRoutes, r.retryTopic()), r.broker)
+	_, hadRetryTopic := routeOf(r.firstRoutes, r.retryTopic()).Part(r.broker.Name)
 	wasThere := slices.ContainsFunc(mastersOf(r.firstRoutes), func(b cluster.Broker) bool { return b.Name == r.broker.Name })
 	return wasThere && !hadRetryTopic
 }
@@ -111,7 +111,7 @@ func (r *retryCount) checkOnlyOwn(ctx context.Context, settings cluster.Settings
 		return refusal
 	case errors.Is(err, cluster.ErrManyDelayed):
 		return fmt.Errorf("%w; it need not read them all but for this: %s", err, refusal.Error())
-	case withheld(err):
+	case cluster.IsWithheld(err):
 		return refusal
 	}
 	return err

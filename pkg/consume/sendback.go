@@ -98,7 +98,7 @@ func (c *instance) checkRetryQueues(ctx context.Context, broker cluster.Broker) 
 	asked := time.Now()
 	groups, err := c.member.Groups(ctx, broker)
 	exists := groups[c.Group].RetryQueues > 0
-	if errors.Is(err, cluster.ErrDenied) || errors.Is(err, cluster.ErrUnsupported) {
+	if cluster.IsWithheld(err) {
 		// The broker sized the retry topic from that same setting.
 		proxied := errors.Is(err, cluster.ErrUnsupported)
 		var route cluster.Route

@@ -111,7 +111,7 @@ func (s *seeding) givesUp(err error) bool {
 		_, lasting := errors.AsType[*unknownPastError](failure)
 		switch {
 		case lasting:
-		case outOfReach(failure):
+		case cluster.IsUnreachable(failure):
 			unreachable++
 		default:
 			return false
@@ -124,12 +124,6 @@ func (s *seeding) givesUp(err error) bool {
 		s.failingSince = time.Now()
 	}
 	return time.Since(s.failingSince) >= startPointTimeout
-}
-
-// outOfReach reports whether a server failed to answer at all.
-func outOfReach(err error) bool {
-	failure, described := errors.AsType[*cluster.Error](err)
-	return described && failure.Code == 0
 }
 
 // findStarts leaves out the queues of a dead master whose slave cannot say.

@@ -10,18 +10,17 @@ import (
 
 // strandedError is messages that the group has not read, in queues that no member can pull.
 type strandedError struct {
-	topic  string
-	part   cluster.RoutePart
-	count  int64
-	queues int
+	topic string
+	part  cluster.RoutePart
+	cluster.Stranded
 }
 
 func (e *strandedError) Error() string {
-	where := fmt.Sprintf("%s on broker %s has %s", e.topic, e.part.Broker.Name, words.Count(e.count, "unread message"))
+	where := fmt.Sprintf("%s on broker %s has %s", e.topic, e.part.Broker.Name, words.Count(e.Messages, "unread message"))
 	if !e.part.Readable() {
 		return fmt.Sprintf("%s, and its perm is %d, which forbids reading; set it to 6 with mqadmin updateTopicPerm", where, e.part.Perm)
 	}
-	return fmt.Sprintf("%s beyond its %s; raise readQueueNums to %d", where, words.Count(e.part.ReadQueues, "read queue"), e.queues)
+	return fmt.Sprintf("%s beyond its %s; raise readQueueNums to %d", where, words.Count(e.part.ReadQueues, "read queue"), e.QueuesNeeded)
 }
 
 // checkStranded fails with a *strandedError if a broker has such messages of a topic.
@@ -30,20 +29,15 @@ func (c *instance) checkStranded(ctx context.Context, topic string, part cluster
 	if err != nil {
 		return err
 	}
-	stranded := &strandedError{topic: topic, part: part}
-	for queue, held := range ranges {
-		committed, err := c.member.ResumeOffset(ctx, part.Broker, c.Group, queue)
+	offsets := map[cluster.Queue]int64{}
+	for queue := range ranges {
+		offsets[queue], err = c.member.ResumeOffset(ctx, part.Broker, c.Group, queue)
 		if err != nil {
 			return err
 		}
-		unread := min(unreadUpTo(held.Max, committed), held.Max-held.Min)
-		if unread > 0 {
-			stranded.count += unread
-			stranded.queues = max(stranded.queues, queue.QueueId+1)
-		}
 	}
-	if stranded.count > 0 {
-		return stranded
+	if stranded := cluster.CountStranded(ranges, offsets); stranded.Messages > 0 {
+		return &strandedError{topic, part, stranded}
 	}
 	return nil
 }

@@ -86,11 +86,11 @@ func open(ctx context.Context, reader *cluster.Reader, group string, filter Filt
 	if cluster.LacksTopic(routeErr) {
 		routeErr = nil
 	}
-	if routeErr != nil && !cluster.IsIncomplete(routeErr) {
+	if !cluster.Usable(routeErr) {
 		return nil, routeErr
 	}
 	brokers, viewErr := brokersBehind(ctx, reader, route)
-	if viewErr != nil && !cluster.IsIncomplete(viewErr) {
+	if !cluster.Usable(viewErr) {
 		return nil, viewErr
 	}
 	b.problems = cluster.Failures(cluster.JoinFailures(viewErr, routeErr))
@@ -127,8 +127,7 @@ func open(ctx context.Context, reader *cluster.Reader, group string, filter Filt
 // brokersBehind lists the cluster's brokers. A proxy shows only those of a route.
 func brokersBehind(ctx context.Context, reader *cluster.Reader, route cluster.Route) ([]cluster.Broker, error) {
 	view, err := reader.View(ctx)
-	proxied := errors.Is(err, cluster.ErrUnsupported) || errors.Is(err, cluster.ErrDenied)
-	if !proxied || len(route.Parts) == 0 {
+	if !cluster.IsWithheld(err) || len(route.Parts) == 0 {
 		return view.Brokers, err
 	}
 	brokers := make([]cluster.Broker, len(route.Parts))

@@ -2,7 +2,6 @@ package dlq
 
 import (
 	"context"
-	"slices"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
@@ -102,14 +101,11 @@ func (b *Box) partOf(ctx context.Context, queue cluster.Queue) (part cluster.Rou
 	if !asked {
 		route, err = b.reader.Route(ctx, queue.Topic)
 		// Open has reported the brokers that are missing.
-		if err != nil && !cluster.LacksTopic(err) && !cluster.IsIncomplete(err) {
+		if !cluster.Usable(err) && !cluster.LacksTopic(err) {
 			return part, false, err
 		}
 		b.routes[queue.Topic] = route
 	}
-	index := slices.IndexFunc(route.Parts, func(part cluster.RoutePart) bool { return part.Broker.Name == queue.BrokerName })
-	if index < 0 {
-		return part, false, nil
-	}
-	return route.Parts[index], true, nil
+	part, exists = route.Part(queue.BrokerName)
+	return part, exists, nil
 }

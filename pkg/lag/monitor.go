@@ -75,7 +75,7 @@ func (s *survey) findBrokers(ctx context.Context) {
 	for _, failure := range cluster.Failures(err) {
 		s.fail("", failure.Error())
 	}
-	if err != nil && !cluster.IsIncomplete(err) {
+	if !cluster.Usable(err) {
 		return
 	}
 	s.viewFailed = err != nil

@@ -117,7 +117,7 @@ func (s *survey) readRoutes(ctx context.Context, wanted map[string]bool) map[str
 			return nil
 		}
 		route, err := s.reader.Route(ctx, topic)
-		if err == nil || cluster.IsIncomplete(err) {
+		if cluster.Usable(err) {
 			return &route
 		}
 		if !errors.Is(err, cluster.ErrNoTopic) {
@@ -191,6 +191,9 @@ func (b *brokerView) queue(g *Group, key cluster.Queue, settings cluster.TopicCo
 	}
 	backlog := group.BacklogOf(held, q.Committed)
 	resumption, lost := b.resumptions[g.Name][key]
+	if backlog.Overflow && !b.stale && !settings.CanPull(key) {
+		resumption, lost = cluster.Resumption{Next: held.Max - held.Unread(*q.Committed), Replaced: true}, true
+	}
 	if backlog.Overflow && !b.stale && !lost {
 		q.Notes = append(q.Notes, OutOfRange)
 		return q

@@ -207,28 +207,27 @@ func (s *survey) readResumptions(ctx context.Context, b *brokerView) error {
 }
 
 func (s *survey) resumptionsOf(ctx context.Context, b *brokerView, g *Group) (map[cluster.Queue]cluster.Resumption, error) {
-	resumptions, topics := map[cluster.Queue]cluster.Resumption{}, map[string][]cluster.QueueOffset{}
+	var positions []cluster.QueueOffset
+	pastEnd := map[string]bool{}
 	for queue, offset := range b.Offsets[g.Name] {
 		held, read := b.ranges[queue]
-		settings, at := b.Topics[queue.Topic], cluster.QueueOffset{Queue: queue, Offset: offset, Held: held}
-		switch {
-		case !read:
-		case settings.Readable() && queue.QueueId < settings.ReadQueues:
-			topics[queue.Topic] = append(topics[queue.Topic], at)
-		case at.PastEnd():
-			// Where no message can be read, nothing shows that the group has had any of them.
-			resumptions[queue] = cluster.Resumption{Next: held.Min, Replaced: true}
+		if read && b.Topics[queue.Topic].CanPull(queue) {
+			positions = append(positions, cluster.QueueOffset{Queue: queue, Offset: offset, Held: held})
+			pastEnd[queue.Topic] = pastEnd[queue.Topic] || offset > held.Max
 		}
 	}
-	for _, positions := range topics {
-		if len(g.online.Members) > 0 && !slices.ContainsFunc(positions, cluster.QueueOffset.PastEnd) {
-			continue // The members check their own bookmarks.
+	if len(g.online.Members) > 0 {
+		// The members check their own bookmarks.
+		positions = slices.DeleteFunc(positions, func(p cluster.QueueOffset) bool { return !pastEnd[p.Queue.Topic] })
+	}
+	resumptions, err := s.reader.Resumptions(ctx, b.Broker, g.Name, positions)
+	for _, failure := range cluster.Failures(err) {
+		if err := s.tolerate(failure); err != nil {
+			return nil, err
 		}
-		found, err := s.reader.Resumptions(ctx, b.Broker, g.Name, positions)
-		maps.Copy(resumptions, found)
-		if err := s.tolerate(err); err != nil {
-			return resumptions, err
-		}
+	}
+	if err != nil {
+		return nil, nil // The lag of an offset past the end is then unknown.
 	}
 	return resumptions, nil
 }

@@ -46,16 +46,7 @@ type Broker struct {
 // unreadBeyond is the most messages that any of some groups has left beyond a topic's read queues.
 func (b Broker) unreadBeyond(topic string, groups []string) (most int64) {
 	for _, name := range groups {
-		var unread int64
-		for queue, held := range b.Beyond[topic] {
-			committed := b.Offsets[name][queue]
-			if backlog := group.BacklogOf(held, &committed); backlog.Overflow {
-				unread += held.Max - held.Min
-			} else {
-				unread += backlog.Lag
-			}
-		}
-		most = max(most, unread)
+		most = max(most, cluster.CountStranded(b.Beyond[topic], b.Offsets[name]).Messages)
 	}
 	return most
 }

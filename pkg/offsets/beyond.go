@@ -36,9 +36,8 @@ func (s Site) beyondRoute(ctx context.Context, route cluster.Route, wanted func(
 
 // beyond reports whether a queue of the plan lies beyond readQueueNums.
 func (p *Plan) beyond(queue cluster.Queue) bool {
-	return slices.ContainsFunc(p.routes[queue.Topic].Parts, func(part cluster.RoutePart) bool {
-		return part.Broker.Name == queue.BrokerName && queue.QueueId >= part.ReadQueues
-	})
+	part, routed := p.routes[queue.Topic].Part(queue.BrokerName)
+	return routed && queue.QueueId >= part.ReadQueues
 }
 
 func (p *Plan) noteBeyond() {

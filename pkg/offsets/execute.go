@@ -122,7 +122,7 @@ func mark(moves []*Move, status Status, reason string) {
 
 // outcome is Failed for a broker's no, and Unverified where the write may have arrived.
 func outcome(err error) Status {
-	if refused(err) {
+	if cluster.IsErrorReply(err) {
 		return Failed
 	}
 	return Unverified

@@ -3,8 +3,6 @@ package offsets
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/mqdual/mqdual/internal/words"
@@ -14,30 +12,15 @@ import (
 // A queue starts again at offset 0 when its topic is made anew or its broker emptied, and a crash can
 // take its newest messages. An offset from before then names another message, or none.
 
-// refused reports whether a broker answered with a no, as it does where the account may not read messages.
-func refused(err error) bool {
-	failure, ok := errors.AsType[*cluster.Error](err)
-	return ok && failure.Code != 0
-}
-
 // resumptions says where a group really goes on in the queues that no longer hold what it had read.
 func (s Site) resumptions(ctx context.Context, broker cluster.Broker, group string, at position) (map[cluster.Queue]cluster.Resumption, error) {
-	topics := map[string][]cluster.QueueOffset{}
+	var positions []cluster.QueueOffset
 	for queue, offset := range at.offsets {
-		topics[queue.Topic] = append(topics[queue.Topic], cluster.QueueOffset{Queue: queue, Offset: offset, Held: at.ranges[queue]})
+		positions = append(positions, cluster.QueueOffset{Queue: queue, Offset: offset, Held: at.ranges[queue]})
 	}
-	resumptions := map[cluster.Queue]cluster.Resumption{}
-	for _, queues := range topics {
-		found, err := s.Reader.Resumptions(ctx, broker, group, queues)
-		if err != nil && !refused(err) {
-			return nil, err
-		}
-		maps.Copy(resumptions, found)
-		if err != nil && slices.ContainsFunc(queues, cluster.QueueOffset.PastEnd) {
-			for _, q := range queues { // Then nothing shows that any of the topic was read.
-				resumptions[q.Queue] = cluster.Resumption{Next: q.Held.Min, Replaced: true}
-			}
-		}
+	resumptions, err := s.Reader.Resumptions(ctx, broker, group, positions)
+	if !cluster.Usable(err) {
+		return nil, err
 	}
 	return resumptions, nil
 }
@@ -95,7 +78,7 @@ func (p *Plan) replaced(ctx context.Context, move Move, recorded time.Time) (boo
 			return false, nil
 		}
 		stored, err := p.storedAt(ctx, queue, max(min(move.To-1, move.Newest.Offset), held.Min))
-		if !refused(err) {
+		if !cluster.IsRefused(err) {
 			// Compaction may have removed that message, and then a later one is found.
 			return stored.Found && stored.Offset <= move.Newest.Offset && stored.Time.After(recorded), err
 		}

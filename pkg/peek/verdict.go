@@ -113,7 +113,7 @@ func (j *judge) look(ctx context.Context, brokerName string, v *view) error {
 		return err
 	}
 	// The rest only refines the answer, so an account need not have the rights for it.
-	if v.presence, err = j.reader.Presence(ctx, broker, j.group); err != nil && !errors.Is(err, cluster.ErrDenied) && !errors.Is(err, cluster.ErrUnsupported) {
+	if v.presence, err = j.reader.Presence(ctx, broker, j.group); err != nil && !cluster.IsWithheld(err) {
 		return err
 	}
 	if !j.findDeadLetters {
@@ -134,7 +134,7 @@ func (j *judge) look(ctx context.Context, brokerName string, v *view) error {
 // routeOn is one broker's part of a topic, if it has one. What happens to the others does not matter.
 func (j *judge) routeOn(ctx context.Context, topic, brokerName string) (cluster.Route, error) {
 	route, err := j.reader.Route(ctx, topic)
-	if err != nil && !cluster.IsIncomplete(err) && !cluster.LacksTopic(err) {
+	if !cluster.Usable(err) && !cluster.LacksTopic(err) {
 		return route, err
 	}
 	route.Parts = slices.DeleteFunc(route.Parts, func(part cluster.RoutePart) bool { return part.Broker.Name != brokerName })

@@ -239,7 +239,7 @@ func (s *Sink) send(ctx context.Context, p *parcel, outcomes consume.Outcomes) {
 	var confirmed int
 	var err error
 	if broker := p.target.route.Broker(p.queue.BrokerName); !p.target.takes(broker.Name) {
-		forget := shellescape.QuoteCommand(append([]string{"mqdual", "broker", "forget", broker.Name}, s.writer.Config().Selection()...))
+		forget := cluster.ForgetCommand(s.writer.Config(), broker.Name)
 		err = s.blocked(p.queue.Topic, fmt.Sprintf("%s is down or closed, and its messages wait for it, to stay in order. "+
 			"If it is gone for good: %s", broker.Name, forget))
 	} else if confirmed, err = s.writer.Send(ctx, broker, p.queue, p.messages); err != nil {

@@ -122,7 +122,7 @@ func judgeRun(run []*echo, ask func(*echo) (fate, error)) error {
 func (s *Sink) fateAt(ctx context.Context, target *layout, at cluster.Position) (fate, error) {
 	broker, queue := target.route.Broker(at.Broker), cluster.Queue{Topic: target.route.Topic, BrokerName: at.Broker, QueueId: at.Queue}
 	if !target.reads(at) {
-		if _, listed := target.part(at.Broker); !listed {
+		if _, listed := target.route.Part(at.Broker); !listed {
 			return lost, target.missing // The broker may come back with the message.
 		}
 		return lost, nil

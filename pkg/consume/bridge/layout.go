@@ -41,7 +41,7 @@ func newLayout(route cluster.Route, place cluster.Place, earlier []*slot) *layou
 		}
 	}
 	for _, s := range earlier {
-		if part, listed := l.part(s.queue.BrokerName); !listed || !part.Writable() {
+		if part, listed := l.route.Part(s.queue.BrokerName); !listed || !part.Writable() {
 			l.slots = append(l.slots, s)
 		}
 	}
@@ -49,23 +49,15 @@ func newLayout(route cluster.Route, place cluster.Place, earlier []*slot) *layou
 	return l
 }
 
-func (l *layout) part(broker string) (cluster.RoutePart, bool) {
-	i := slices.IndexFunc(l.route.Parts, func(part cluster.RoutePart) bool { return part.Broker.Name == broker })
-	if i < 0 {
-		return cluster.RoutePart{}, false
-	}
-	return l.route.Parts[i], true
-}
-
 // takes reports whether a broker may be sent to. A broker itself accepts sends to a read-only topic.
 func (l *layout) takes(broker string) bool {
-	part, _ := l.part(broker)
+	part, _ := l.route.Part(broker)
 	return part.Writable() && part.Broker.Master != ""
 }
 
 // keeps reports whether a queue still is the topic's, though its broker may be down or closed.
 func (l *layout) keeps(queue cluster.Queue) bool {
-	if part, listed := l.part(queue.BrokerName); listed {
+	if part, listed := l.route.Part(queue.BrokerName); listed {
 		return queue.QueueId < min(part.WriteQueues, part.ReadQueues)
 	}
 	return slices.ContainsFunc(l.slots, func(s *slot) bool { return s.queue == queue })
@@ -73,7 +65,7 @@ func (l *layout) keeps(queue cluster.Queue) bool {
 
 // reads reports whether a position is in a queue that consumers get.
 func (l *layout) reads(at cluster.Position) bool {
-	part, _ := l.part(at.Broker)
+	part, _ := l.route.Part(at.Broker)
 	return at.Queue < part.ReadQueues
 }
 

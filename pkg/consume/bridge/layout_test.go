@@ -29,7 +29,7 @@ func TestAKeyMovesOnlyToANewBrokerAndNeverAwayFromALostOne(t *testing.T) {
 		if home.BrokerName != fmt.Sprint("b", last) && few.byKey(key).queue != home {
 			t.Errorf("it moved from %v to %v", few.byKey(key).queue, home)
 		}
-		if part, _ := all.part(home.BrokerName); home.QueueId >= part.ReadQueues {
+		if part, _ := all.route.Part(home.BrokerName); home.QueueId >= part.ReadQueues {
 			t.Errorf("nobody reads %v", home)
 		}
 		closed := routeOf(queues...)

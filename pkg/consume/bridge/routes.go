@@ -71,7 +71,7 @@ func (r *routes) lookUp(ctx context.Context, topic string) (*layout, error) {
 		if known != nil && known.layout.missing == nil && err == nil {
 			// A broker that two whole routes in a row lack has been forgotten, or no longer has the topic.
 			earlier = slices.DeleteFunc(slices.Clone(earlier), func(s *slot) bool {
-				_, listed := known.layout.part(s.queue.BrokerName)
+				_, listed := known.layout.route.Part(s.queue.BrokerName)
 				return !listed
 			})
 		}

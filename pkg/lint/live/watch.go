@@ -125,7 +125,7 @@ func (v *visit) look(ctx context.Context, groups []*watched) {
 				}
 				presence, err := v.reader.Presence(ctx, b.Broker, g.Name)
 				// A refusal concerns one group. After any other failure, asking on is of no use.
-				if refusal, ok := errors.AsType[*cluster.Error](err); err == nil || ok && refusal.Code != 0 {
+				if err == nil || cluster.IsErrorReply(err) {
 					return answer{presence, err, true}, nil
 				}
 				return answer{}, err

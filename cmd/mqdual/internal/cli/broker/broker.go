@@ -65,7 +65,7 @@ func forgetBroker(ctx context.Context, env *base.Env, flags write.Flags, name st
 	}
 	defer reader.Close()
 	view, err := reader.View(ctx)
-	if err != nil && !cluster.IsIncomplete(err) {
+	if !cluster.Usable(err) {
 		return err
 	}
 
