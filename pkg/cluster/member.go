@@ -30,8 +30,10 @@ type Membership struct {
 
 // Member is one client in one consumer group. Its streams pull as that group.
 type Member struct {
-	Writer
+	*Reader
 	Membership
+	// writer is not embedded, so that a member can write only what consuming takes.
+	writer  Writer
 	started time.Time
 	// rewritten holds the Queue, without its id, of each topic whose commit log offsets were seen to be false.
 	rewritten sync.Map
@@ -42,6 +44,7 @@ func NewMember(cluster config.Cluster, membership Membership) (*Member, error) {
 	m := &Member{Membership: membership, started: time.Now()}
 	var err error
 	m.Reader, err = newReader(cluster, membership.Group, m.answer)
+	m.writer.Reader = m.Reader
 	if err == nil && m.Listener != nil {
 		m.onReset = func(queue Queue, offset int64) { m.Listener.Reset(map[Queue]int64{queue: offset}) }
 	}
@@ -97,7 +100,7 @@ func (m *Member) Leave(ctx context.Context, broker Broker) error {
 func (m *Member) CommitBeforeJoining(ctx context.Context, broker Broker, offsets map[Queue]int64) error {
 	commitAll := func() error {
 		_, err := Each(slices.Collect(maps.Keys(offsets)), func(queue Queue) (struct{}, error) {
-			return struct{}{}, m.Commit(ctx, broker, m.Group, queue, offsets[queue])
+			return struct{}{}, m.Commit(ctx, broker, queue, offsets[queue])
 		})
 		return err
 	}

@@ -155,6 +155,6 @@ func (m *Member) sendCopy(ctx context.Context, broker Broker, rejected *message.
 	}
 	// As after a send-back, a slave that is away must not turn each try into one more copy.
 	retry.Properties = retry.Properties.With("WAIT", "false")
-	_, err := m.Send(ctx, broker, Queue{Topic: RetryPrefix + m.Group, BrokerName: broker.Name}, []Outgoing{retry})
+	_, err := m.writer.Send(ctx, broker, Queue{Topic: RetryPrefix + m.Group, BrokerName: broker.Name}, []Outgoing{retry})
 	return err
 }

@@ -16,7 +16,8 @@ import (
 // member has pulled from that queue since.
 var ErrResetPending = errors.New("the group was reset, and the broker keeps that offset until a member pulls")
 
-// Writer is a Reader that can also change a cluster.
+// Writer is a Reader that can also change a cluster. Only pkg/change makes one, and hands it to the
+// steps of a plan that is confirmed and recorded. A lint rule keeps it so.
 type Writer struct {
 	*Reader
 	// committed holds the groups, topics and brokers that a commit has reached, and first lets

@@ -101,7 +101,7 @@ func (o *ownedQueue) commit(ctx context.Context) error {
 	}
 	position := o.committable()
 	// After a reset the broker's own offset stands, and the next pull brings it here.
-	if err := c.member.Commit(ctx, o.broker(), c.Group, o.queue, position); err != nil && !errors.Is(err, cluster.ErrResetPending) {
+	if err := c.member.Commit(ctx, o.broker(), o.queue, position); err != nil && !errors.Is(err, cluster.ErrResetPending) {
 		return err
 	}
 	o.confirmed.Store(position)

@@ -151,7 +151,7 @@ func (c *instance) passOnReset(queue cluster.Queue, offset int64) {
 	c.mu.Unlock()
 	if owned != nil && !owned.revoked() {
 		owned.reset(offset)
-	} else if err := c.member.ResetQueue(context.Background(), c.brokerOf(queue), c.Group, queue, offset); err != nil {
+	} else if err := c.member.PassOnReset(context.Background(), c.brokerOf(queue), queue, offset); err != nil {
 		c.log.Error("a reset came while its queue changed hands, and its new owner has not heard of it; reset it again", "queue", cluster.QueueName(queue), "to", offset, "error", err)
 	}
 }

@@ -62,7 +62,7 @@ func (c *instance) rewind(ctx context.Context, broker cluster.Broker, queues []c
 			if !lost || p.PastEnd() != pastEnd {
 				return none, nil
 			}
-			err := c.member.Commit(ctx, broker, c.Group, p.Queue, resumption.Next)
+			err := c.member.Commit(ctx, broker, p.Queue, resumption.Next)
 			if err == nil {
 				c.logRewind(p.Queue, resumption.Reason(), p.Offset, resumption.Next)
 			}

@@ -207,7 +207,7 @@ func (s *seeding) commitStartsOn(ctx context.Context, broker cluster.Broker, sta
 	if err := s.member.CommitBeforeJoining(context.WithoutCancel(ctx), broker, offsets); err != nil {
 		return err
 	}
-	return s.member.Replicate(ctx, broker, s.Group, offsets)
+	return s.member.Replicate(ctx, broker, offsets)
 }
 
 func merge(parts []map[cluster.Queue]int64) map[cluster.Queue]int64 {

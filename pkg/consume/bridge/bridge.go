@@ -33,7 +33,7 @@ type Sink struct {
 	// source serves only to recognise the consumer's topics.
 	source *routes
 	target *routes
-	writer *cluster.Writer
+	writer *cluster.Producer
 	topic  string
 	group  string
 	// filters are the consumer's, by topic.
@@ -60,7 +60,7 @@ func Attach(consumer *consume.Consumer, target config.Cluster, topic string, log
 	if err != nil {
 		return err
 	}
-	writer, err := cluster.NewWriter(target)
+	writer, err := cluster.NewProducer(target)
 	if err != nil {
 		return err
 	}

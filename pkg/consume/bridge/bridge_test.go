@@ -303,7 +303,7 @@ func TestAMissingTargetIsNotCreatedAndThePrintedCommandCuresIt(t *testing.T) {
 		// Nor does a send that gets as far as the broker create it.
 		settings := to.Config
 		settings.Timeout = testbed.Timeout
-		writer, _ := cluster.NewWriter(settings)
+		writer, _ := cluster.NewProducer(settings)
 		defer writer.Close()
 		broker := cluster.Broker{Name: testbed.BrokerA, Master: to.Masters(t)[testbed.BrokerA]}
 		if _, err := writer.Send(t.Context(), broker, cluster.Queue{Topic: target.topic, BrokerName: broker.Name}, []cluster.Outgoing{{Body: []byte("x")}}); !errors.Is(err, cluster.ErrNoTopic) {
