@@ -35,6 +35,17 @@ func parseOffsetID(id string) (host netip.AddrPort, offset int64, ok bool) {
 	return netip.AddrPortFrom(address, uint16(port)), int64(position), port <= math.MaxUint16 && position <= math.MaxInt64
 }
 
+// IsOffsetID reports whether an id has the form of an offset id. A client's id has its process id
+// where an offset id has the two high bytes of the port, which are 0.
+func IsOffsetID(id string) bool {
+	const fromEnd = 24
+	if len(id) < fromEnd || !strings.HasPrefix(id[len(id)-fromEnd:], "0000") {
+		return false
+	}
+	_, _, ok := parseOffsetID(id)
+	return ok
+}
+
 // FindOffsetID returns the messages within spans that have an offset id. It never dials the address in the id.
 //
 // Compaction and tiered storage give consumers other ids than the producer got, and the same ones in

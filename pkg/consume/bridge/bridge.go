@@ -17,8 +17,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"al.essio.dev/pkg/shellescape"
-
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
@@ -45,8 +43,8 @@ type Sink struct {
 	// turn deals out the messages that have no key.
 	turn   atomic.Uint64
 	chosen chosenQueues
-	// logged has each of fateLines logged once.
-	logged [len(fateLines)]sync.Once
+	// logged has each of stateLogLines logged once.
+	logged [len(stateLogLines)]sync.Once
 }
 
 // Attach makes a consumer forward to a topic on a cluster, or with topic "" to the topic of the
@@ -74,7 +72,7 @@ func Attach(consumer *consume.Consumer, target config.Cluster, topic string, log
 	consumer.Timeout = consume.NoTimeout
 	consumer.Sink = &Sink{
 		source: newRoutes(reader), target: newRoutes(writer.Reader), writer: writer, topic: topic,
-		filters: consumer.Topics, chosen: chosenQueues{slots: map[cluster.Queue]*slot{}},
+		filters: consumer.Topics, chosen: chosenQueues{queues: map[cluster.Queue]*writeQueue{}},
 		group: consumer.Group, order: consumer.Order, key: consumer.Key, log: cmp.Or(log, slog.New(slog.DiscardHandler)),
 	}
 	return nil
@@ -99,8 +97,8 @@ func (s *Sink) Close() error {
 	return nil
 }
 
-// parcel is the part of a batch that goes to one queue.
-type parcel struct {
+// queueBatch is the part of a batch that goes to one queue.
+type queueBatch struct {
 	target   *layout
 	queue    cluster.Queue
 	messages []cluster.Outgoing
@@ -117,11 +115,11 @@ func (s *Sink) Deliver(ctx context.Context, batch []*message.Message) error {
 	}
 	outcomes := make(consume.Outcomes, len(batch))
 	leaveUntried(outcomes[size:])
-	parcels, err := s.pack(ctx, batch[:size], outcomes)
+	batches, err := s.pack(ctx, batch[:size], outcomes)
 	if err != nil {
 		return outage(err)
 	}
-	cluster.Map(parcels, func(p *parcel) (none struct{}) {
+	cluster.Map(batches, func(p *queueBatch) (none struct{}) {
 		s.send(ctx, p, outcomes)
 		return none
 	})
@@ -138,7 +136,7 @@ func leaveUntried(outcomes consume.Outcomes) {
 }
 
 // pack sorts messages of one topic by target queue, in order. Those that it leaves out get an outcome.
-func (s *Sink) pack(ctx context.Context, batch []*message.Message, outcomes consume.Outcomes) (parcels []*parcel, err error) {
+func (s *Sink) pack(ctx context.Context, batch []*message.Message, outcomes consume.Outcomes) (batches []*queueBatch, err error) {
 	source, target, err := s.ends(ctx, batch[0].Topic)
 	if err != nil {
 		return nil, err
@@ -155,9 +153,9 @@ func (s *Sink) pack(ctx context.Context, batch []*message.Message, outcomes cons
 	}
 	room := len(batch)
 	if s.order != config.OrderQueue {
-		room = len(batch)/len(target.slots) + 8
+		room = len(batch)/len(target.queues) + 8
 	}
-	byQueue := map[*slot]*parcel{}
+	byQueue := map[*writeQueue]*queueBatch{}
 	now := time.Now().UnixMilli()
 	for i, m := range batch {
 		if outcomes[i] != nil {
@@ -174,17 +172,19 @@ func (s *Sink) pack(ctx context.Context, batch []*message.Message, outcomes cons
 			cluster.Property{Name: message.PropertyBridge, Value: s.group},
 			cluster.Property{Name: message.PropertyTrail, Value: trail},
 			cluster.Property{Name: message.PropertyCheck, Value: m.BridgeCheck()})
-		outgoing.BornMillis = now // A request has room for one such time only.
+		outgoing.BornMillis = now // A batch request carries one born time for all its messages.
 
 		chosen := choose(m)
 		p := byQueue[chosen]
 		if p == nil {
-			p = &parcel{target, chosen.queue, make([]cluster.Outgoing, 0, room), make([]int, 0, room)}
-			byQueue[chosen], parcels = p, append(parcels, p)
+			p = &queueBatch{target, chosen.queue, make([]cluster.Outgoing, 0, room), make([]int, 0, room)}
+			byQueue[chosen] = p
+			batches = append(batches, p)
 		}
-		p.messages, p.indexes = append(p.messages, outgoing), append(p.indexes, i)
+		p.messages = append(p.messages, outgoing)
+		p.indexes = append(p.indexes, i)
 	}
-	return parcels, nil
+	return batches, nil
 }
 
 // firstStored is the time to record. A retried or redriven copy is younger than its original.
@@ -195,71 +195,40 @@ func firstStored(m *message.Message) int64 {
 	return m.FirstStoredAt().UnixMilli()
 }
 
-// ends finds where the messages of a topic are, and where they go.
-func (s *Sink) ends(ctx context.Context, topic string) (source, target *layout, err error) {
-	if source, err = s.source.get(ctx, topic); err != nil {
-		return nil, nil, err
-	}
-	name := cmp.Or(s.topic, topic)
-	target, err = s.target.get(ctx, name)
-	switch {
-	case errors.Is(err, cluster.ErrNoTopic):
-		err = s.blocked(name, "the topic does not exist. The bridge creates none; to create it: "+s.updateTopic(ctx, name, source))
-	case err != nil:
-		err = fmt.Errorf("cluster %s: %w", s.writer.Config().Name, err)
-	case target.place.Same(source.place):
-		err = s.blocked(name, "it is the very topic that the consumer reads; check both clusters' name servers")
-	case len(target.open) == 0:
-		err = s.blocked(name, "it has no writable queue with a live master. If its brokers are up, open it: "+
-			s.updateTopic(ctx, name, source))
-	}
-	return source, target, err
-}
-
-// blocked is a target that is out of reach, for a reason that its route shows.
-func (s *Sink) blocked(topic, reason string) error {
-	name := s.writer.Config().Name
-	return &cluster.Error{Cluster: name, Server: "cluster " + name, Call: "forward to " + topic, Err: errors.New(reason)}
-}
-
-// updateTopic is the command that gives the target as many queues per broker as the source has.
-func (s *Sink) updateTopic(ctx context.Context, topic string, source *layout) string {
-	brokerCluster, queues := "DefaultCluster", 1
-	if view, err := s.writer.View(ctx); err == nil && len(view.Brokers) > 0 {
-		brokerCluster = view.Brokers[0].Cluster
-	}
-	for _, part := range source.route.Parts {
-		queues = max(queues, part.ReadQueues)
-	}
-	return fmt.Sprintf("mqadmin updateTopic -n %s -c %s -t %s -r %d -w %[4]d -p 6",
-		s.writer.Config().NameServers[0], shellescape.Quote(brokerCluster), shellescape.Quote(s.writer.FullName(topic)), queues)
-}
-
-func (s *Sink) send(ctx context.Context, p *parcel, outcomes consume.Outcomes) {
-	var confirmed int
-	var err error
-	if broker := p.target.route.Broker(p.queue.BrokerName); !p.target.takes(broker.Name) {
-		forget := cluster.ForgetCommand(s.writer.Config(), broker.Name)
-		err = s.blocked(p.queue.Topic, fmt.Sprintf("%s is down or closed, and its messages wait for it, to stay in order. "+
-			"If it is gone for good: %s", broker.Name, forget))
-	} else if confirmed, err = s.writer.Send(ctx, broker, p.queue, p.messages); err != nil {
-		err = fmt.Errorf("cluster %s: %w", s.writer.Config().Name, err)
-	} else {
+func (s *Sink) send(ctx context.Context, p *queueBatch, outcomes consume.Outcomes) {
+	confirmed, err := s.trySend(ctx, p)
+	if err == nil {
 		return
 	}
 	rest := consume.ErrNotTried
 	if !errors.Is(err, cluster.ErrUnfit) {
-		s.target.doubt(p.queue.Topic, errors.Is(err, cluster.ErrNoTopic))
+		s.target.markStale(p.queue.Topic, errors.Is(err, cluster.ErrNoTopic))
 		err = outage(err)
 		rest = err
 	}
 	for _, index := range p.indexes[confirmed:] {
-		outcomes[index], err = err, rest
+		outcomes[index] = err
+		err = rest
 	}
 }
 
-// outage pauses the consumer, and spends no retry. Of all failures, only an exception in the broker
-// can be a message's doing.
+// trySend returns how many of the first messages the target has confirmed.
+func (s *Sink) trySend(ctx context.Context, p *queueBatch) (confirmed int, err error) {
+	broker := p.target.route.Broker(p.queue.BrokerName)
+	if !p.target.takes(broker.Name) {
+		forget := cluster.ForgetCommand(s.writer.Config(), broker.Name)
+		return 0, s.blocked(p.queue.Topic, fmt.Sprintf("%s is down or closed, and its messages wait for it, to stay in order. "+
+			"If it is gone for good: %s", broker.Name, forget))
+	}
+	confirmed, err = s.writer.Send(ctx, broker, p.queue, p.messages)
+	if err != nil {
+		return confirmed, fmt.Errorf("cluster %s: %w", s.writer.Config().Name, err)
+	}
+	return confirmed, nil
+}
+
+// outage pauses the consumer, and spends no retry. A message is suspected as the cause only where
+// the broker answered with an exception.
 func outage(err error) error {
 	failure, ok := errors.AsType[*cluster.Error](err)
 	return &consume.UnavailableError{Err: err, Blameless: !ok || !failure.Unexplained()}

@@ -49,8 +49,12 @@ func TestNothingIsCommittedWithoutAConfirmedSend(t *testing.T) {
 // The steps share a cluster, as starting one is slow.
 func TestATargetWithTwoBrokers(t *testing.T) {
 	t.Parallel()
+	testTwoBrokers(t, testbed.V4)
+}
+
+func testTwoBrokers(t *testing.T, version string) {
 	from, _ := testbed.Pair(t)
-	to := testbed.Start(t, testbed.Options{Brokers: 2})
+	to := testbed.Start(t, testbed.Options{Version: version, Brokers: 2})
 	t.Run("messages wait for their broker", func(t *testing.T) { testWaiting(t, from, to) })
 	t.Run("an emptied broker gets back its own messages", func(t *testing.T) { testRestoringOneBroker(t, to, from) })
 }

@@ -13,77 +13,95 @@ import (
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
-// echo is a message whose trail says that it has been in the target.
-type echo struct {
+// returning is a message whose trail says that it has been in the target.
+type returning struct {
 	*message.Message
-	// index is its place in the batch, and at where the target had it, if the trail says.
+	// index is its place in the batch.
 	index int
+	// at is where the target had it, or zero if the trail does not say.
 	at    cluster.Position
-	fate  fate
+	state originalState
 }
 
-// fate is what has become of an echo's original in the target.
-type fate int
+// storedInTargetBy is the latest time at which the target can have stored the message.
+func (r *returning) storedInTargetBy(target cluster.Place) time.Time {
+	switch {
+	case r.at.Broker != "":
+		return time.UnixMilli(r.at.StoredMillis)
+	case target.WasFirstToHold(r.Message):
+		return r.FirstStoredAt()
+	}
+	return r.StoredAt()
+}
+
+// originalState is what has become of a returning message in the target.
+type originalState int
 
 const (
-	// lost means that the topic was made anew, or that its broker was emptied or fell back to an older state.
-	lost fate = iota
+	// lost means that the topic was made anew, or that its broker was emptied, fell back to an older
+	// state or deleted the message before its time.
+	lost originalState = iota
 	stored
-	// expired also stands for compacted. The target's consumers have had their time for it.
+	// expired means that the message was deleted after the broker's retention, or compacted.
 	expired
 )
 
 // holdBack is the loop guard. It sets the outcome of the messages that came from the target, unless
 // the target has lost them.
 func (s *Sink) holdBack(ctx context.Context, target *layout, batch []*message.Message, outcomes consume.Outcomes) error {
-	var placed, unplaced []*echo
+	var placed, unplaced []*returning
 	for i, m := range batch {
 		if !target.place.HasHeld(m) {
 			continue
 		}
 		if at, known := target.place.PositionOf(m); known {
-			placed = append(placed, &echo{Message: m, index: i, at: at})
+			placed = append(placed, &returning{Message: m, index: i, at: at})
 		} else {
-			unplaced = append(unplaced, &echo{Message: m, index: i})
+			unplaced = append(unplaced, &returning{Message: m, index: i})
 		}
 	}
-	if err := cmp.Or(s.checkPositions(ctx, target, placed), s.searchByTime(ctx, target, unplaced)); err != nil {
-		s.target.doubt(target.route.Topic, errors.Is(err, cluster.ErrNoTopic))
+	all := slices.Concat(placed, unplaced)
+	err := cmp.Or(s.checkPositions(ctx, target, placed), s.searchByTime(ctx, target, unplaced))
+	if err == nil {
+		err = s.findEarlyDeletions(ctx, target, all)
+	}
+	if err != nil {
+		s.target.markStale(target.route.Topic, errors.Is(err, cluster.ErrNoTopic))
 		return fmt.Errorf("cluster %s: cannot tell whether it still has the messages that came from it: %w", s.writer.Config().Name, err)
 	}
-	for _, e := range slices.Concat(placed, unplaced) {
-		if e.fate != lost {
+	for _, e := range all {
+		if e.state != lost {
 			outcomes[e.index] = consume.ErrHeldBack
 		}
-		s.logged[e.fate].Do(func() { s.log.Info(fateLines[e.fate], "target", s.writer.Config().Name, "first_id", e.ID()) })
+		s.logged[e.state].Do(func() { s.log.Info(stateLogLines[e.state], "target", s.writer.Config().Name, "first_id", e.ID()) })
 	}
 	return nil
 }
 
-var fateLines = [...]string{
+var stateLogLines = [...]string{
 	lost:    "the target has lost messages that came from it, so they are sent back",
 	stored:  "messages that came from the target are held back, as it still has them",
 	expired: "messages that came from the target are held back, as it has let them expire",
 }
 
-// checkPositions finds the fates of echoes by reading the target at their positions.
-func (s *Sink) checkPositions(ctx context.Context, target *layout, echoes []*echo) (err error) {
-	if slices.ContainsFunc(echoes, func(e *echo) bool { return !target.reads(e.at) }) {
+// checkPositions finds the states of messages by reading the target at their positions.
+func (s *Sink) checkPositions(ctx context.Context, target *layout, messages []*returning) (err error) {
+	if slices.ContainsFunc(messages, func(e *returning) bool { return !target.reads(e.at) }) {
 		// The queue may be newer than the layout.
 		if target, err = s.target.lookUp(ctx, target.route.Topic); err != nil {
 			return err
 		}
 	}
-	_, err = cluster.Each(risingRuns(echoes), func(run []*echo) (struct{}, error) {
-		return struct{}{}, judgeRun(run, func(e *echo) (fate, error) { return s.fateAt(ctx, target, e.at) })
+	_, err = cluster.Each(risingRuns(messages), func(run []*returning) (struct{}, error) {
+		return struct{}{}, judgeRun(run, func(e *returning) (originalState, error) { return s.stateAt(ctx, target, e.at) })
 	})
 	return err
 }
 
-// risingRuns splits echoes into runs that came from one queue, with rising offsets and times.
-func risingRuns(echoes []*echo) (runs [][]*echo) {
+// risingRuns splits messages into runs that came from one queue, with rising offsets and times.
+func risingRuns(messages []*returning) (runs [][]*returning) {
 	latest := map[cluster.Queue]int{}
-	for _, e := range echoes {
+	for _, e := range messages {
 		queue := cluster.Queue{BrokerName: e.at.Broker, QueueId: e.at.Queue}
 		i, begun := latest[queue]
 		if begun {
@@ -91,7 +109,8 @@ func risingRuns(echoes []*echo) (runs [][]*echo) {
 			begun = last.Offset < e.at.Offset && last.StoredMillis <= e.at.StoredMillis
 		}
 		if !begun {
-			i, runs = len(runs), append(runs, nil)
+			i = len(runs)
+			runs = append(runs, nil)
 			latest[queue] = i
 		}
 		runs[i] = append(runs[i], e)
@@ -100,8 +119,8 @@ func risingRuns(echoes []*echo) (runs [][]*echo) {
 }
 
 // judgeRun asks about both ends of a run, and halves it until they agree. A queue loses its start,
-// its end or everything, so what lies between two messages with one fate shares it.
-func judgeRun(run []*echo, ask func(*echo) (fate, error)) error {
+// its end or everything, so what lies between two messages with one state shares it.
+func judgeRun(run []*returning, ask func(*returning) (originalState, error)) error {
 	first, err := ask(run[0])
 	last := first
 	if err == nil && len(run) > 1 {
@@ -114,13 +133,14 @@ func judgeRun(run []*echo, ask func(*echo) (fate, error)) error {
 		return cmp.Or(judgeRun(run[:len(run)/2], ask), judgeRun(run[len(run)/2:], ask))
 	}
 	for _, e := range run {
-		e.fate = first
+		e.state = first
 	}
 	return nil
 }
 
-func (s *Sink) fateAt(ctx context.Context, target *layout, at cluster.Position) (fate, error) {
-	broker, queue := target.route.Broker(at.Broker), cluster.Queue{Topic: target.route.Topic, BrokerName: at.Broker, QueueId: at.Queue}
+func (s *Sink) stateAt(ctx context.Context, target *layout, at cluster.Position) (originalState, error) {
+	broker := target.route.Broker(at.Broker)
+	queue := cluster.Queue{Topic: target.route.Topic, BrokerName: at.Broker, QueueId: at.Queue}
 	if !target.reads(at) {
 		if _, listed := target.route.Part(at.Broker); !listed {
 			return lost, target.missing // The broker may come back with the message.

@@ -13,29 +13,29 @@ import (
 func TestAskingAboutTheEndsOfRunsFindsEveryLostMessage(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var queues [2][]int64
-		var echoes []*echo
+		var messages []*returning
 		for now := range int64(rapid.IntRange(1, 200).Draw(t, "steps")) {
 			id := rapid.IntRange(0, 1).Draw(t, "queue")
 			if rapid.IntRange(0, 30).Draw(t, "luck") == 30 {
 				queues[id] = queues[id][:rapid.IntRange(0, len(queues[id])).Draw(t, "end")]
 			}
-			echoes = append(echoes, &echo{at: cluster.Position{Queue: id, Offset: int64(len(queues[id])), StoredMillis: now}})
+			messages = append(messages, &returning{at: cluster.Position{Queue: id, Offset: int64(len(queues[id])), StoredMillis: now}})
 			queues[id] = append(queues[id], now)
 		}
-		truth := func(e *echo) (fate, error) {
+		truth := func(e *returning) (originalState, error) {
 			if queue := queues[e.at.Queue]; e.at.Offset < int64(len(queue)) && queue[e.at.Offset] == e.at.StoredMillis {
 				return stored, nil
 			}
 			return lost, nil
 		}
-		for _, run := range risingRuns(echoes) {
+		for _, run := range risingRuns(messages) {
 			if err := judgeRun(run, truth); err != nil {
 				t.Fatal(err)
 			}
 		}
-		for _, e := range echoes {
-			if want, _ := truth(e); e.fate != want {
-				t.Fatalf("%+v has fate %d", e.at, e.fate)
+		for _, e := range messages {
+			if want, _ := truth(e); e.state != want {
+				t.Fatalf("%+v has state %d", e.at, e.state)
 			}
 		}
 	})

@@ -12,20 +12,23 @@ import (
 type layout struct {
 	route cluster.Route
 	place cluster.Place
-	// slots are the queues that keys are dealt over, sorted, and open those of them that take
-	// messages now. A broker that goes away keeps its slots, so that its keys wait and do not move.
-	slots, open []*slot
-	// missing names the cluster's brokers that are missing. unknown is the same, if one has been ever
-	// since the bridge started: it may have queues of the topic that slots lack.
-	missing, unknown error
+	// queues are those that keys are spread over, sorted, and open those of them that take messages
+	// now. A broker that goes away keeps its queues, so that its keys wait and do not move.
+	queues, open []*writeQueue
+	// missing names the cluster's brokers that are missing.
+	missing error
+	// unknown is set while a broker has been missing ever since the bridge started. That broker may
+	// have queues of the topic that are not listed here.
+	unknown error
 }
 
-type slot struct {
+// writeQueue is a queue of the target, with the seed that byKey scores it by.
+type writeQueue struct {
 	queue cluster.Queue
 	seed  uint64
 }
 
-func newLayout(route cluster.Route, place cluster.Place, earlier []*slot) *layout {
+func newLayout(route cluster.Route, place cluster.Place, earlier []*writeQueue) *layout {
 	l := &layout{route: route, place: place}
 	for _, part := range route.Parts {
 		if !part.Writable() {
@@ -34,18 +37,19 @@ func newLayout(route cluster.Route, place cluster.Place, earlier []*slot) *layou
 		// Nobody reads a write queue beyond the read queues.
 		for id := range min(part.WriteQueues, part.ReadQueues) {
 			queue := cluster.Queue{Topic: route.Topic, BrokerName: part.Broker.Name, QueueId: id}
-			s := &slot{queue, mix(xxhash.Sum64String(queue.BrokerName) + uint64(id))}
-			if l.slots = append(l.slots, s); part.Broker.Master != "" {
+			s := &writeQueue{queue, mix(xxhash.Sum64String(queue.BrokerName) + uint64(id))}
+			l.queues = append(l.queues, s)
+			if part.Broker.Master != "" {
 				l.open = append(l.open, s)
 			}
 		}
 	}
 	for _, s := range earlier {
 		if part, listed := l.route.Part(s.queue.BrokerName); !listed || !part.Writable() {
-			l.slots = append(l.slots, s)
+			l.queues = append(l.queues, s)
 		}
 	}
-	slices.SortFunc(l.slots, func(a, b *slot) int { return cluster.CompareQueues(a.queue, b.queue) })
+	slices.SortFunc(l.queues, func(a, b *writeQueue) int { return cluster.CompareQueues(a.queue, b.queue) })
 	return l
 }
 
@@ -60,7 +64,7 @@ func (l *layout) keeps(queue cluster.Queue) bool {
 	if part, listed := l.route.Part(queue.BrokerName); listed {
 		return queue.QueueId < min(part.WriteQueues, part.ReadQueues)
 	}
-	return slices.ContainsFunc(l.slots, func(s *slot) bool { return s.queue == queue })
+	return slices.ContainsFunc(l.queues, func(s *writeQueue) bool { return s.queue == queue })
 }
 
 // reads reports whether a position is in a queue that consumers get.
@@ -71,9 +75,9 @@ func (l *layout) reads(at cluster.Position) bool {
 
 // byKey is rendezvous hashing: every process and release chooses alike, and where queues come or
 // go, only their own keys move.
-func (l *layout) byKey(key string) (best *slot) {
+func (l *layout) byKey(key string) (best *writeQueue) {
 	hash, highest := xxhash.Sum64String(key), uint64(0)
-	for _, s := range l.slots {
+	for _, s := range l.queues {
 		if score := mix(hash ^ s.seed); score >= highest {
 			best, highest = s, score
 		}
@@ -81,9 +85,9 @@ func (l *layout) byKey(key string) (best *slot) {
 	return best
 }
 
-// byQueue gives a broker's queues consecutive slots, so that no two share one while there are enough.
-func (l *layout) byQueue(broker string, id int) *slot {
-	return l.slots[(xxhash.Sum64String(broker)>>1+uint64(id))%uint64(len(l.slots))]
+// byQueue gives a broker's queues consecutive target queues, so that no two share one while there are enough.
+func (l *layout) byQueue(broker string, id int) *writeQueue {
+	return l.queues[(xxhash.Sum64String(broker)>>1+uint64(id))%uint64(len(l.queues))]
 }
 
 // mix is the finaliser of SplitMix64.

@@ -35,7 +35,7 @@ func TestAKeyMovesOnlyToANewBrokerAndNeverAwayFromALostOne(t *testing.T) {
 		closed := routeOf(queues...)
 		closed.Parts[last].Perm = 4
 		for _, route := range []cluster.Route{few.route, closed} {
-			after := newLayout(route, cluster.Place{}, all.slots)
+			after := newLayout(route, cluster.Place{}, all.queues)
 			if after.byKey(key).queue != home || len(after.open) != len(few.open) || after.takes(fmt.Sprint("b", last)) {
 				t.Errorf("it moved from %v to %v, with %d open queues", home, after.byKey(key).queue, len(after.open))
 			}

@@ -18,15 +18,15 @@ const (
 )
 
 // chooser returns what picks the target queue for the messages of a batch, given the first of them.
-func (s *Sink) chooser(ctx context.Context, first *message.Message, source, target *layout) (func(*message.Message) *slot, error) {
+func (s *Sink) chooser(ctx context.Context, first *message.Message, source, target *layout) (func(*message.Message) *writeQueue, error) {
 	if s.order == config.OrderQueue {
 		chosen, err := s.targetQueue(ctx, first, source, target)
-		return func(*message.Message) *slot { return chosen }, err
+		return func(*message.Message) *writeQueue { return chosen }, err
 	}
 	if s.order == config.OrderKey && target.unknown != nil {
 		return nil, s.awaitBroker(target)
 	}
-	return func(m *message.Message) *slot {
+	return func(m *message.Message) *writeQueue {
 		if key := s.key.ForOrder(m); key != "" {
 			chosen := target.byKey(key)
 			if s.order == config.OrderKey || target.takes(chosen.queue.BrokerName) {
@@ -38,32 +38,32 @@ func (s *Sink) chooser(ctx context.Context, first *message.Message, source, targ
 }
 
 func (s *Sink) awaitBroker(target *layout) error {
-	s.target.doubt(target.route.Topic, false)
+	s.target.markStale(target.route.Topic, false)
 	const reason = "earlier messages may be on a broker that is missing, so these wait, to stay in order: "
 	return s.blocked(target.route.Topic, reason+target.unknown.Error())
 }
 
 // chosenQueues holds the target queue of each source queue.
 type chosenQueues struct {
-	mu    sync.Mutex
-	slots map[cluster.Queue]*slot
+	mu     sync.Mutex
+	queues map[cluster.Queue]*writeQueue
 }
 
-func (c *chosenQueues) get(source cluster.Queue) *slot {
+func (c *chosenQueues) get(source cluster.Queue) *writeQueue {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.slots[source]
+	return c.queues[source]
 }
 
-func (c *chosenQueues) set(source cluster.Queue, target *slot) {
+func (c *chosenQueues) set(source cluster.Queue, target *writeQueue) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.slots[source] = target
+	c.queues[source] = target
 }
 
 // targetQueue is the one queue that a message's source queue goes to. It stays the same when the
 // target gains queues or brokers, as messages in a new queue would overtake those in the old one.
-func (s *Sink) targetQueue(ctx context.Context, m *message.Message, source, target *layout) (*slot, error) {
+func (s *Sink) targetQueue(ctx context.Context, m *message.Message, source, target *layout) (*writeQueue, error) {
 	from := cluster.Queue{Topic: m.Topic, BrokerName: m.Broker, QueueId: m.Queue}
 	chosen := s.chosen.get(from)
 	if chosen == nil {
@@ -82,7 +82,7 @@ func (s *Sink) targetQueue(ctx context.Context, m *message.Message, source, targ
 // lastUsed asks the target's index where an earlier run put the message before m. It is nil where
 // that cannot be told, as for an account that may only send. The layout then gives the same queue
 // as it did in that run, unless the target has changed since.
-func (s *Sink) lastUsed(ctx context.Context, m *message.Message, source, target *layout) *slot {
+func (s *Sink) lastUsed(ctx context.Context, m *message.Message, source, target *layout) *writeQueue {
 	previous := s.forwardedBefore(ctx, m, source, target)
 	if previous == nil {
 		return nil
@@ -99,7 +99,7 @@ func (s *Sink) lastUsed(ctx context.Context, m *message.Message, source, target 
 		found, _ := s.writer.Lookup(ctx, search) // A broker that fails has nothing to tell.
 		if count := len(found.Messages); count > 0 {
 			latest := found.Messages[count-1]
-			return &slot{queue: cluster.Queue{Topic: target.route.Topic, BrokerName: part.Broker.Name, QueueId: latest.Queue}}
+			return &writeQueue{queue: cluster.Queue{Topic: target.route.Topic, BrokerName: part.Broker.Name, QueueId: latest.Queue}}
 		}
 	}
 	return nil

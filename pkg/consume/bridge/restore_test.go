@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/cluster/sim"
@@ -122,12 +123,66 @@ func TestCtlAndMetricsCountWhatIsHeldBack(t *testing.T) {
 	}
 }
 
+func storeAged(broker *sim.Broker, topic string, count int, age time.Duration) {
+	for i := range count {
+		broker.Store(message.Message{
+			Topic: topic, StoredMillis: time.Now().Add(-age).UnixMilli(), Body: []byte(strconv.Itoa(i)),
+			Properties: message.Properties("").With(message.PropertyUniqueKey, testbed.Unique("id")),
+		}, 0)
+	}
+}
+
+func TestMessagesDeletedBeforeTheRetentionAreRestored(t *testing.T) {
+	t.Parallel()
+	compacted := func(topic string) sim.Hook {
+		return sim.On(wire.AllTopics, func(*wire.Frame, func() *wire.Frame) *wire.Frame {
+			return &wire.Frame{Body: fmt.Appendf(nil, `{"topicConfigTable":{%q:{"attributes":{"cleanup.policy":"COMPACTION"}}}}`, topic)}
+		})
+	}
+	denied := func(string) sim.Hook {
+		return sim.On(wire.BrokerConfig, sim.Refuse(wire.NoPermission, "no permission"))
+	}
+	for _, test := range []struct {
+		name             string
+		withoutPositions bool
+		hook             func(topic string) sim.Hook
+		restored         int
+	}{
+		{name: "by position", restored: 4},
+		{name: "by time", withoutPositions: true, restored: 4},
+		{name: "with the settings denied", hook: denied, restored: 4},
+		{name: "but not on a compacted topic", hook: compacted},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			t.Parallel()
+			simulated, a := simtest.Start(t, sim.Options{})
+			_, b := simtest.Start(t, sim.Options{})
+			broker := simulated.Brokers[0]
+			original, backup := newEnd(t, a, 1), newEnd(t, b, 1)
+			storeAged(broker, original.topic, 3, 73*time.Hour)
+			storeAged(broker, original.topic, 4, 71*time.Hour)
+			storeAged(broker, original.topic, 5, time.Hour)
+			if test.withoutPositions {
+				copyWithoutPositions(t, original, backup)
+			} else {
+				newJob(t, original, backup, "").drain(t, 0, "accepted=12 ")
+			}
+			broker.Expire(original.topic, 0, 7)
+			if test.hook != nil {
+				broker.SetHook(test.hook(original.topic))
+			}
+			newJob(t, backup, original, "").drain(t, 0, fmt.Sprintf("accepted=%d ", test.restored), fmt.Sprint("held_back=", 12-test.restored))
+		})
+	}
+}
+
 func TestExpiredMessagesStayAwayAndUnreadableOnesWait(t *testing.T) {
 	t.Parallel()
 	simulated, a := simtest.Start(t, sim.Options{})
 	_, b := simtest.Start(t, sim.Options{})
 	original, backup := newEnd(t, a, 1), newEnd(t, b, 1)
-	a.Send(t, original.topic, testbed.Numbered(20, "A")...)
+	storeAged(simulated.Brokers[0], original.topic, 12, 73*time.Hour)
+	a.Send(t, original.topic, testbed.Numbered(8, "A")...)
 	forward := start(t, original, backup, config.Tuning{})
 	forward.awaitCommitted(t, 20)
 	forward.stop()

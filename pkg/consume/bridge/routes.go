@@ -14,8 +14,8 @@ import (
 
 const (
 	routeInterval = 5 * time.Second
-	// doubtInterval spaces the lookups that failed sends ask for.
-	doubtInterval = 250 * time.Millisecond
+	// staleInterval spaces the lookups that failed sends ask for.
+	staleInterval = 250 * time.Millisecond
 )
 
 // routes keeps the layouts of a cluster's topics fresh, for as long as they are asked for.
@@ -30,8 +30,8 @@ type routes struct {
 type knownRoute struct {
 	layout *layout
 	asked  time.Time
-	// doubted is set after a failed send, and missing where the broker itself lacks the topic.
-	doubted, missing bool
+	// stale is set after a failed send, and missing where the broker itself lacks the topic.
+	stale, missing bool
 }
 
 func newRoutes(reader *cluster.Reader) *routes {
@@ -47,7 +47,7 @@ func (r *routes) get(ctx context.Context, topic string) (*layout, error) {
 		return r.lookUp(ctx, topic)
 	}
 	defer r.mu.Unlock()
-	if age := time.Since(known.asked); age > routeInterval || age > doubtInterval && (known.doubted || len(known.layout.open) == 0) {
+	if age := time.Since(known.asked); age > routeInterval || age > staleInterval && (known.stale || len(known.layout.open) == 0) {
 		known.asked = time.Now()
 		// Closing the reader ends it. If it fails, the last layout stands.
 		go func() { _, _ = r.lookUp(context.WithoutCancel(ctx), topic) }()
@@ -64,13 +64,13 @@ func (r *routes) lookUp(ctx context.Context, topic string) (*layout, error) {
 		if len(route.Parts) == 0 {
 			return (*layout)(nil), err
 		}
-		var earlier []*slot
+		var earlier []*writeQueue
 		if known != nil {
-			earlier = known.layout.slots
+			earlier = known.layout.queues
 		}
 		if known != nil && known.layout.missing == nil && err == nil {
 			// A broker that two whole routes in a row lack has been forgotten, or no longer has the topic.
-			earlier = slices.DeleteFunc(slices.Clone(earlier), func(s *slot) bool {
+			earlier = slices.DeleteFunc(slices.Clone(earlier), func(s *writeQueue) bool {
 				_, listed := known.layout.route.Part(s.queue.BrokerName)
 				return !listed
 			})
@@ -88,9 +88,10 @@ func (r *routes) lookUp(ctx context.Context, topic string) (*layout, error) {
 	return found.(*layout), err
 }
 
-// doubt has a topic looked up again soon.
-func (r *routes) doubt(topic string, missing bool) {
+// markStale has a topic looked up again soon.
+func (r *routes) markStale(topic string, missing bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.topics[topic].doubted, r.topics[topic].missing = true, missing
+	r.topics[topic].stale = true
+	r.topics[topic].missing = missing
 }

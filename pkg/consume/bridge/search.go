@@ -22,23 +22,23 @@ type content struct {
 
 func contentOf(m *message.Message) content { return content{m.ID(), xxhash.Sum64(m.Body)} }
 
-// searchByTime finds the fates of echoes whose trails hold no position, by reading what the target
+// searchByTime finds the states of messages whose trails hold no position, by reading what the target
 // stored at the time. They are copies of retries, and those with a trail of version 1.
-func (s *Sink) searchByTime(ctx context.Context, target *layout, echoes []*echo) error {
-	if len(echoes) == 0 {
+func (s *Sink) searchByTime(ctx context.Context, target *layout, messages []*returning) error {
+	if len(messages) == 0 {
 		return nil
 	}
-	wanted := map[content][]*echo{}
-	for _, e := range echoes {
+	wanted := map[content][]*returning{}
+	for _, e := range messages {
 		key := contentOf(e.Message)
 		wanted[key] = append(wanted[key], e)
 	}
 	spans, spansErr := s.writer.Spans(ctx, target.route)
-	from, to := timesIn(target.place, echoes)
+	from, to := timesIn(target.place, messages)
 	_, readErr := s.writer.Sift(ctx, spans, from, to, func(m *message.Message) bool {
 		key := contentOf(m)
 		for _, e := range wanted[key] {
-			e.fate = stored
+			e.state = stored
 		}
 		delete(wanted, key)
 		return false
@@ -47,9 +47,9 @@ func (s *Sink) searchByTime(ctx context.Context, target *layout, echoes []*echo)
 		return nil
 	}
 	expiredBefore, err := s.writer.ExpiredBefore(ctx, spans)
-	for _, e := range echoes {
-		if e.fate == lost && e.FirstStoredAt().Before(expiredBefore) {
-			e.fate = expired
+	for _, e := range messages {
+		if e.state == lost && e.FirstStoredAt().Before(expiredBefore) {
+			e.state = expired
 		}
 	}
 	if _, damaged := errors.AsType[*cluster.CorruptError](readErr); damaged {
@@ -58,14 +58,11 @@ func (s *Sink) searchByTime(ctx context.Context, target *layout, echoes []*echo)
 	return errors.Join(target.missing, spansErr, readErr, err)
 }
 
-// timesIn bounds when a place stored the messages that echoes are copies of.
-func timesIn(place cluster.Place, echoes []*echo) (from, to time.Time) {
-	from = echoes[0].FirstStoredAt()
-	for _, e := range echoes {
-		first, latest := e.FirstStoredAt(), e.StoredAt()
-		if place.WasFirstToHold(e.Message) {
-			latest = first
-		}
+// timesIn bounds when a place stored the originals of the messages.
+func timesIn(place cluster.Place, messages []*returning) (from, to time.Time) {
+	from = messages[0].FirstStoredAt()
+	for _, e := range messages {
+		first, latest := e.FirstStoredAt(), e.storedInTargetBy(place)
 		if first.Before(from) {
 			from = first
 		}

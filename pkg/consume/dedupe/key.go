@@ -10,6 +10,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/message"
 )
@@ -79,32 +80,63 @@ func keysByID(m *message.Message, namedScope bool) (k keys) {
 	withID := func(id string) Digest {
 		return digestOf("id", id, topic, m.Tag(), m.Properties.Get(message.PropertyKeys), string(body[:]))
 	}
-	atTime := func(key Digest, millis int64) Digest {
-		return digestOf("stored", string(key[:]), strconv.FormatInt(millis, 10))
-	}
 
 	original := m.Original()
-	if original.ID != "" {
-		k.own = withID(original.ID)
-	} else {
+	switch {
+	case original.ID == "":
 		k.own = withID("unique " + string(original.Fingerprint[:]))
+	case cluster.IsOffsetID(original.ID) && m.BridgeMark(message.PropertyFirstStored) != "":
+		return keysOfBridgedCopy(m, withID(original.ID))
+	default:
+		k.own = withID(original.ID)
 	}
 	if original.ID == "" && m.ID() == m.OriginID() {
-		// A bridge gives its copy this id, and stores from before the unique key have marked it.
+		// Stores from before the unique key have marked this.
 		byOffsetID := withID(m.ID())
 		k.others = append(k.others, otherKey{byOffsetID, original.StoredMillis})
 		if namedScope {
-			k.also = append(k.also, atTime(byOffsetID, original.StoredMillis))
+			shared := sharedKeysOf(byOffsetID, cluster.Position{Queue: original.Queue, Offset: original.Offset, StoredMillis: original.StoredMillis})
+			k.also = append(k.also, shared.byPosition, shared.originalByTime)
+			k.others = append(k.others, otherKey{digest: shared.byPosition}, otherKey{digest: shared.copyByTime})
 		}
 	} else if m.Requeued && original.ID != m.ID() {
 		// This is how stores from before the unique key told the retries of a batch apart.
 		shared := withID(m.ID())
 		k.others = append(k.others, otherKey{digestOf("origin", string(shared[:]), m.OriginID()), original.StoredMillis})
 	}
-	if namedScope && m.Properties.Get(message.PropertyFirstStored) != "" {
-		k.others = append(k.others, otherKey{digest: atTime(k.own, m.FirstStoredAt().UnixMilli())})
-	}
 	return k
+}
+
+// sharedKeys connect a message without an id and its bridged copies. A bridge gives a copy the
+// original's offset id, which comes again after a store was replaced, and on a compacted topic.
+type sharedKeys struct {
+	// byPosition is marked by the original, and by a copy whose trail has the original's position.
+	byPosition Digest
+	// Any other copy has only the store time to go by. It marks copyByTime, and the original marks
+	// originalByTime, so that two originals of one millisecond do not hide each other.
+	originalByTime, copyByTime Digest
+}
+
+func sharedKeysOf(byOffsetID Digest, at cluster.Position) sharedKeys {
+	id, millis := string(byOffsetID[:]), strconv.FormatInt(at.StoredMillis, 10)
+	return sharedKeys{
+		byPosition:     digestOf("position", id, millis, strconv.Itoa(at.Queue), strconv.FormatInt(at.Offset, 10)),
+		originalByTime: digestOf("stored", id, millis),
+		copyByTime:     digestOf("copy", id, millis),
+	}
+}
+
+// keysOfBridgedCopy is for a copy of a message to which its producer gave no id.
+func keysOfBridgedCopy(m *message.Message, byOffsetID Digest) keys {
+	at, known := cluster.FirstPosition(m.BridgeMark(message.PropertyTrail))
+	at.StoredMillis = m.FirstStoredAt().UnixMilli()
+	shared := sharedKeysOf(byOffsetID, at)
+	// Older stores have marked the offset id alone.
+	older := otherKey{byOffsetID, at.StoredMillis}
+	if known {
+		return keys{own: shared.byPosition, others: []otherKey{older}}
+	}
+	return keys{own: shared.copyByTime, others: []otherKey{older, {digest: shared.originalByTime}}}
 }
 
 func digestOf(parts ...string) Digest {
