@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// Failures of a View, for errors.Is. A missing broker is a *MissingBroker.
+// Failures of a View, for errors.Is. Others are a *MissingBroker or a *SilentNameServer.
 var (
 	// ErrMixed is a list of name servers that belong to different clusters.
 	ErrMixed = errors.New("they belong to different clusters")
@@ -46,6 +46,10 @@ func containsAddress(addresses []string, address string) bool {
 	return slices.ContainsFunc(addresses, func(known string) bool { return strings.EqualFold(known, address) })
 }
 
+func (b Broker) equal(other Broker) bool {
+	return b.Name == other.Name && b.Master == other.Master && slices.Equal(b.Slaves, other.Slaves)
+}
+
 func (b Broker) label() string {
 	if b.Master == "" {
 		return "broker " + b.Name
@@ -63,6 +67,8 @@ type View struct {
 	// Answers and Silent divide the name servers, in the order of the configuration.
 	Answers []Answer
 	Silent  []string
+	// Unheard are those of Silent that may know further brokers.
+	Unheard []*SilentNameServer
 }
 
 // Answer is the brokers that one name server knows, sorted by name.
@@ -89,7 +95,9 @@ func (v View) Has(address string) bool {
 // Notes say what is wrong that left nothing out, as far as can be known.
 func (v View) Notes() (notes []string) {
 	for _, address := range v.Silent {
-		notes = append(notes, "name server "+address+" did not answer")
+		if !slices.ContainsFunc(v.Unheard, func(s *SilentNameServer) bool { return s.Address == address }) {
+			notes = append(notes, "name server "+address+" did not answer")
+		}
 	}
 	return notes
 }

@@ -278,3 +278,57 @@ func TestExactlyTheBrokersThatWereSeenAndNotForgottenAreMissed(t *testing.T) {
 		reader.Close()
 	}
 }
+
+func TestASilentNameServerIsDoubtedOnlyUntilItsListIsKnown(t *testing.T) {
+	t.Parallel()
+	quick, late := newListing(t, brokerA), newListing(t, brokerA)
+	settings := config.Cluster{NameServers: []string{quick.address, late.address}, State: t.TempDir(), Timeout: 3 * time.Second}
+	doubted := func(delay time.Duration) bool {
+		late.delay.Store(int64(delay))
+		_, err := open(t, settings).View(t.Context())
+		_, silent := errors.AsType[*cluster.SilentNameServer](err)
+		return silent
+	}
+	if got := []bool{doubted(5 * time.Second), doubted(0), doubted(5 * time.Second)}; !slices.Equal(got, []bool{true, false, false}) {
+		t.Errorf("before, at and after its first answer: %v", got)
+	}
+}
+
+func TestManyRoutesShareAListOfBrokers(t *testing.T) {
+	t.Parallel()
+	var lists atomic.Int64
+	var dead atomic.Bool
+	address := testbed.Serve(t, func(client net.Conn) {
+		wire.NewConn(client, wire.Credentials{}, func(_ *wire.Conn, request *wire.Frame) *wire.Frame {
+			names := []string{"a", "b"}
+			if dead.Load() {
+				names = names[:1]
+			}
+			var table, brokers, queues []string
+			for _, name := range names {
+				broker := fmt.Sprintf(`{"brokerName":%q,"brokerAddrs":{0:"%[1]s.example:1"}}`, name)
+				table = append(table, fmt.Sprintf("%q:%s", name, broker))
+				brokers = append(brokers, broker)
+				queues = append(queues, fmt.Sprintf(`{"brokerName":%q}`, name))
+			}
+			if request.Code == wire.ClusterInfo {
+				lists.Add(1)
+				return &wire.Frame{Body: fmt.Appendf(nil, `{"brokerAddrTable":{%s}}`, strings.Join(table, ","))}
+			}
+			return &wire.Frame{Body: fmt.Appendf(nil, `{"brokerDatas":[%s],"queueDatas":[%s]}`, strings.Join(brokers, ","), strings.Join(queues, ","))}
+		})
+	})
+	reader, started := readerOf(t, []string{address}), time.Now()
+	for range 100 {
+		if route, err := reader.Route(t.Context(), "T"); err != nil || len(route.Parts) != 2 {
+			t.Fatal(route, err)
+		}
+	}
+	if most := 1 + int64(time.Since(started)/time.Second); lists.Load() > most {
+		t.Errorf("it listed the brokers %d times, and %d would do", lists.Load(), most)
+	}
+	dead.Store(true)
+	if _, err := reader.Route(t.Context(), "T"); !errors.Is(err, cluster.ErrNoMaster) {
+		t.Errorf("a broker that has just died is not missed: %v", err)
+	}
+}

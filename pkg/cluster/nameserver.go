@@ -19,6 +19,9 @@ import (
 // has every broker that is expected.
 const secondOpinionWait = 300 * time.Millisecond
 
+// listReuse is how long a name server's list of brokers, and the state folder's, serve further calls.
+const listReuse = time.Second
+
 // nameServers is what a reader has learned of its name servers so far.
 type nameServers struct {
 	mu sync.Mutex
@@ -27,12 +30,22 @@ type nameServers struct {
 	// listed are the broker addresses that each last knew. They outlast its silence, so that a mixed
 	// list does not pass while one of its clusters restarts.
 	listed map[string][]string
+	// lists are their latest lists of brokers.
+	lists map[string]brokerList
+	// silenceAllowed is set by AllowSilentNameServers.
+	silenceAllowed atomic.Bool
 	// latest is the view that they gave last.
 	latest atomic.Pointer[View]
 }
 
+// brokerList is a name server's brokers at one time.
+type brokerList struct {
+	brokers []Broker
+	asked   time.Time
+}
+
 func newNameServers() *nameServers {
-	return &nameServers{silentFor: map[string]time.Duration{}, listed: map[string][]string{}}
+	return &nameServers{silentFor: map[string]time.Duration{}, listed: map[string][]string{}, lists: map[string]brokerList{}}
 }
 
 func nameServerLabel(addresses []string) string { return "name server " + strings.Join(addresses, ";") }
@@ -58,7 +71,7 @@ type nameServerReply struct {
 
 // askNameServers asks every name server side by side for its brokers, and a further question
 // unless that is nil. It returns the view, and the bodies of the answers to that question.
-func (r *Reader) askNameServers(ctx context.Context, q *question) (view View, bodies [][]byte, err error) {
+func (r *Reader) askNameServers(ctx context.Context, q *question) (View, [][]byte, error) {
 	addresses := r.config.NameServers
 	arrivals := make(chan nameServerReply, len(addresses))
 	for _, address := range addresses {
@@ -66,28 +79,55 @@ func (r *Reader) askNameServers(ctx context.Context, q *question) (view View, bo
 		go func() { arrivals <- r.askNameServer(context.WithoutCancel(ctx), address, q) }()
 	}
 	seen := r.seen.load()
+	answered, failures := r.awaitReplies(ctx, arrivals, seen)
+	if ctx.Err() != nil {
+		asked := cmp.Or(q, &question{request: brokerTableRequest()})
+		return View{}, nil, r.failure(nameServerLabel(addresses), asked.request, nil, context.Cause(ctx))
+	}
+	if len(answered) == 0 {
+		return View{Silent: addresses}, nil, failures[addresses[0]]
+	}
 
+	view, bodies, err := r.combine(answered, seen)
+	// Another cluster's brokers would be missed once the address leads to the right one again.
+	if !errors.Is(err, ErrOtherCluster) {
+		r.seen.save(view, seen)
+	}
+	if Usable(err) {
+		view.Unheard = r.doubtSilent(view, failures, seen)
+		for _, silent := range view.Unheard {
+			err = JoinFailures(err, silent)
+		}
+	}
+	r.nameServers.latest.Store(&view)
+	return view, bodies, err
+}
+
+// awaitReplies returns the answers in the order of the configuration, and the errors by address.
+// Once one name server has answered, the others get the time of waitForOthers.
+func (r *Reader) awaitReplies(ctx context.Context, arrivals <-chan nameServerReply, seen seenBrokers) ([]nameServerReply, map[string]error) {
+	addresses := r.config.NameServers
 	var answered []nameServerReply
 	var firstAnswer time.Time
-	var failure error
-	pending := slices.Clone(addresses)
-	for len(pending) > 0 {
+	failures := map[string]error{}
+	for pending := slices.Clone(addresses); len(pending) > 0; {
 		var enough <-chan time.Time
-		wait := r.waitForOthers(err, seen)
+		var wait time.Duration
 		if len(answered) > 0 {
+			_, _, soFar := r.combine(answered, seen)
+			wait = r.waitForOthers(soFar, seen)
 			enough = time.After(time.Until(firstAnswer.Add(r.nameServers.worthWaiting(pending, wait))))
 		}
 		select {
 		case <-ctx.Done():
-			asked := cmp.Or(q, &question{request: brokerTableRequest()})
-			return View{}, nil, r.failure(nameServerLabel(addresses), asked.request, nil, context.Cause(ctx))
+			return nil, nil
 		case <-enough:
 			r.nameServers.waitedInVain(pending, wait)
-			pending = nil
+			return answered, failures
 		case reply := <-arrivals:
 			pending = slices.DeleteFunc(pending, func(address string) bool { return address == reply.NameServer })
 			if reply.err != nil {
-				failure = cmp.Or(failure, reply.err)
+				failures[reply.NameServer] = reply.err
 				continue
 			}
 			firstAnswer = cmp.Or(firstAnswer, time.Now())
@@ -95,18 +135,9 @@ func (r *Reader) askNameServers(ctx context.Context, q *question) (view View, bo
 			slices.SortFunc(answered, func(a, b nameServerReply) int {
 				return slices.Index(addresses, a.NameServer) - slices.Index(addresses, b.NameServer)
 			})
-			view, bodies, err = r.combine(answered, seen)
 		}
 	}
-	if len(answered) == 0 {
-		return View{Silent: addresses}, nil, failure
-	}
-	// Another cluster's brokers would be missed once the address leads to the right one again.
-	if !errors.Is(err, ErrOtherCluster) {
-		r.seen.save(view, seen)
-	}
-	r.nameServers.latest.Store(&view)
-	return view, bodies, err
+	return answered, failures
 }
 
 // waitForOthers is how long further name servers get after the first answer. soFar is the error of
@@ -138,8 +169,9 @@ func (r *Reader) combine(replies []nameServerReply, seen seenBrokers) (view View
 	return view, bodies, err
 }
 
-// askNameServer sends both requests at once. Unless their answers agree, it lists the brokers again:
-// one that died in between is then missed, and not taken for one that lacks the topic.
+// askNameServer sends both requests at once, unless it has a recent list of brokers. If that list
+// and the answer do not agree, it lists the brokers again. One that died in between then counts as
+// missing, and not as one that lacks the topic.
 func (r *Reader) askNameServer(ctx context.Context, address string, q *question) (reply nameServerReply) {
 	reply.NameServer = address
 	if q == nil {
@@ -147,7 +179,10 @@ func (r *Reader) askNameServer(ctx context.Context, address string, q *question)
 		return reply
 	}
 	var listing sync.WaitGroup
-	listing.Go(func() { reply.Brokers, reply.err = r.brokersAt(ctx, address) })
+	reply.Brokers = r.nameServers.recentList(address)
+	if reply.Brokers == nil {
+		listing.Go(func() { reply.Brokers, reply.err = r.brokersAt(ctx, address) })
+	}
 	body, err := r.callNameServer(ctx, address, q.request)
 	listing.Wait()
 	reply.body = body
@@ -163,6 +198,7 @@ func (r *Reader) askNameServer(ctx context.Context, address string, q *question)
 }
 
 func (r *Reader) brokersAt(ctx context.Context, address string) ([]Broker, error) {
+	asked := time.Now()
 	body, err := r.callNameServer(ctx, address, brokerTableRequest())
 	if err != nil {
 		return nil, err
@@ -181,6 +217,7 @@ func (r *Reader) brokersAt(ctx context.Context, address string) ([]Broker, error
 			brokers = append(brokers, broker)
 		}
 	}
+	r.nameServers.keepList(address, brokerList{brokers, asked})
 	return brokers, nil
 }
 
@@ -190,13 +227,31 @@ func (r *Reader) callNameServer(ctx context.Context, address string, q request) 
 	frame := q.frame()
 	frame.Remark = "\r\n\r\n"
 	reply, err := r.pool.Call(ctx, address, frame)
-	if err == nil {
+	if err == nil || isDown(err) {
 		r.nameServers.heardFrom(address)
 	}
 	if err != nil || reply.Code != wire.OK {
 		return nil, r.failure(nameServerLabel([]string{address}), q, reply, err)
 	}
 	return reply.Body, nil
+}
+
+// recentList is nil unless the name server has listed some brokers within listReuse.
+func (n *nameServers) recentList(address string) []Broker {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if list := n.lists[address]; time.Since(list.asked) < listReuse {
+		return list.brokers
+	}
+	return nil
+}
+
+func (n *nameServers) keepList(address string, list brokerList) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if list.asked.After(n.lists[address].asked) {
+		n.lists[address] = list
+	}
 }
 
 // worthWaiting returns wait, or 0 if all of the servers have already been silent for that long.

@@ -82,14 +82,14 @@ type routeData struct {
 	} `json:"queueDatas"`
 }
 
-// routeAgrees reports whether a topic is on all of the brokers, under the same masters.
+// routeAgrees reports whether a topic is on all of the brokers, under the same addresses.
 func routeAgrees(body []byte, brokers []Broker) bool {
 	var data routeData
 	if wire.Unmarshal(body, &data) != nil || len(data.BrokerDatas) != len(brokers) {
 		return false
 	}
 	return !slices.ContainsFunc(data.BrokerDatas, func(routed brokerData) bool {
-		return !slices.ContainsFunc(brokers, func(b Broker) bool { return b.Name == routed.BrokerName && b.Master == routed.broker().Master })
+		return !slices.ContainsFunc(brokers, routed.broker().equal)
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 const (
@@ -31,9 +32,19 @@ type seenBroker struct {
 // seenBrokers are the brokers that have been seen in each name server's cluster, by name.
 type seenBrokers map[string]map[string]seenBroker
 
-// knowsAll reports whether each of some name servers has been seen with a broker.
+// knows reports whether a name server has been seen with a broker. A forgotten one does not count,
+// since Forget writes its record for every name server.
+func (s seenBrokers) knows(nameServer string) bool {
+	for _, broker := range s[nameServer] {
+		if !broker.Forgotten {
+			return true
+		}
+	}
+	return false
+}
+
 func (s seenBrokers) knowsAll(nameServers []string) bool {
-	return !slices.ContainsFunc(nameServers, func(address string) bool { return len(s[address]) == 0 })
+	return !slices.ContainsFunc(nameServers, func(address string) bool { return !s.knows(address) })
 }
 
 func (s seenBrokers) addressesAt(nameServer string) (addresses []string) {
@@ -67,21 +78,28 @@ type seenStore struct {
 	mu sync.Mutex
 	// unsaved holds what could not be written, which then lasts as long as the process.
 	unsaved seenBrokers
+	// loaded is what load returned at loadedAt. Nobody changes it.
+	loaded   seenBrokers
+	loadedAt time.Time
 }
 
 func (s *seenStore) folder(nameServer string) string {
 	return filepath.Join(s.state, "brokers", url.QueryEscape(strings.ToLower(nameServer)))
 }
 
-// load reads the files each time, so that a running process hears of a Forget.
+// load reads the files again after listReuse, so that a running process hears of a Forget.
 func (s *seenStore) load() seenBrokers {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if time.Since(s.loadedAt) < listReuse {
+		return s.loaded
+	}
 	seen := seenBrokers{}
 	for _, nameServer := range s.nameServers {
 		seen[nameServer] = readSeen(s.folder(nameServer))
 		maps.Copy(seen[nameServer], s.unsaved[nameServer])
 	}
+	s.loaded, s.loadedAt = seen, time.Now()
 	return seen
 }
 
@@ -134,7 +152,9 @@ func (s *seenStore) keep(nameServer, name string, broker seenBroker) {
 	s.unsaved[nameServer][name] = broker
 }
 
+// write needs the lock.
 func (s *seenStore) write(nameServer, name string, broker seenBroker) error {
+	s.loadedAt = time.Time{}
 	broker.Version = seenVersion
 	data, err := json.Marshal(broker)
 	if err != nil {
@@ -150,6 +170,8 @@ func (s *seenStore) write(nameServer, name string, broker seenBroker) error {
 // Forget makes this machine stop expecting a missing broker, until it registers again. It changes
 // only the state folder.
 func (r *Reader) Forget(missing *MissingBroker) error {
+	r.seen.mu.Lock()
+	defer r.seen.mu.Unlock()
 	for _, nameServer := range r.config.NameServers {
 		err := r.seen.write(nameServer, missing.Name, seenBroker{Addresses: missing.Addresses, Forgotten: true})
 		if err != nil {

@@ -108,7 +108,7 @@ func (c *instance) checkRetryQueues(ctx context.Context, broker cluster.Broker) 
 			return errRetryTopicUnseen
 		}
 	}
-	if err != nil {
+	if err != nil && !exists {
 		return err
 	}
 	if !exists {

@@ -66,7 +66,7 @@ func brokers(t *testing.T, version string) {
 	t.Run("name servers that know different brokers", func(t *testing.T) {
 		s := newSite(t, c, c.NameServer(), on(brokerB))
 		s.lintExit = 1
-		s.everyCommand(t, expectation{hiddenFrom: []string{"reset preview", "reset", "dlq redrive"}, cause: "disagree"})
+		s.everyCommand(t, expectation{hiddenFrom: writers, cause: "disagree"})
 		if s.pinByInit(t); !slices.Contains(s.pins, brokerB+"="+b.Address) {
 			t.Errorf("init pins only %v", s.pins)
 		}
@@ -77,6 +77,9 @@ func brokers(t *testing.T, version string) {
 		c.NameServers[1].Freeze(t)
 		s.timeout = "5s"
 		run := s.start(t, "run --only print")
+		if lag := s.start(t, "lag --cluster site -g {read}"); lag.Wait(t) != 3 {
+			t.Errorf("lag leaves out %s: %s", brokerB, lag)
+		}
 		run.WaitFor(t, "queues assigned")
 		c.NameServers[1].Thaw(t)
 		run.Until(t, "the messages on "+brokerB, func() bool { return sameSet(printed(run), bodies(s.unread)) })

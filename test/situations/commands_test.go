@@ -132,6 +132,10 @@ func bodiesOn(t *testing.T, c *testbed.Cluster, topic string) (bodies []string) 
 type expectation struct {
 	// hiddenFrom are names of commands, or "*" for all. Those may still find the truth by other means.
 	hiddenFrom []string
+	// except are the commands that "*" leaves out.
+	except []string
+	// neverTrue is set where the others cannot know that an answer is the truth, even if it is.
+	neverTrue bool
 	// cause is what they must say if they do not.
 	cause string
 }
@@ -140,7 +144,7 @@ type expectation struct {
 func (s *site) everyCommand(t *testing.T, want expectation) {
 	t.Helper()
 	hidden := func(c command) bool {
-		return slices.Contains(want.hiddenFrom, "*") || slices.Contains(want.hiddenFrom, c.name)
+		return slices.Contains(want.hiddenFrom, "*") && !slices.Contains(want.except, c.name) || slices.Contains(want.hiddenFrom, c.name)
 	}
 	processes := make([]*testbed.Process, len(commands))
 	for i, c := range commands {
@@ -164,6 +168,8 @@ func (s *site) everyCommand(t *testing.T, want expectation) {
 			if c.wroteNothing != nil && (exit != 4 || !c.wroteNothing(t, s)) {
 				t.Errorf("%s must be refused with exit 4, and write nothing: %s", c.name, p)
 			}
+		case hidden(c) && want.neverTrue:
+			t.Errorf("%s cannot know, and exits %d: %s", c.name, exit, p)
 		case exit != c.exit(s) || c.isTrue != nil && !c.isTrue(t, s, p):
 			t.Errorf("%s is wrong; the truth is exit %d, and %d stored, %d unread and %d dead: %s",
 				c.name, c.exit(s), len(s.stored), len(s.unread), len(s.dead), p)

@@ -62,6 +62,8 @@ func Attach(consumer *consume.Consumer, target config.Cluster, topic string, log
 	if err != nil {
 		return err
 	}
+	reader.AllowSilentNameServers() // The consumer itself reports them.
+	writer.AllowSilentNameServers()
 	consumer.Order = consumer.BridgeOrder()
 	consumer.Batch = cmp.Or(consumer.Batch, 1024)
 	concurrency := 4 // Each batch is split among the target's queues, and its parts go side by side.

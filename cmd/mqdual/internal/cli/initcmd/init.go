@@ -35,6 +35,8 @@ type draftCluster struct {
 	denied  bool
 	// missing are the brokers that this machine has seen there before, which are pinned too.
 	missing []*cluster.MissingBroker
+	// unheard are the name servers that may know further brokers.
+	unheard []*cluster.SilentNameServer
 	// notes name the name servers that did not answer.
 	notes []string
 	// keys starts the names of the variables that hold its credentials.
@@ -95,6 +97,9 @@ func initConfig(ctx context.Context, env *base.Env, paths []string, toStdout boo
 	for _, draft := range drafts {
 		for _, note := range draft.notes {
 			fmt.Fprintf(env.Err, "warning: %s: %s, so a broker that only it knows is not pinned\n", ui.Safe(draft.name), ui.Safe(note))
+		}
+		for _, silent := range draft.unheard {
+			unread = errors.Join(unread, fmt.Errorf("cluster %s: %w", draft.name, silent))
 		}
 		for _, missing := range draft.missing {
 			unread = errors.Join(unread, fmt.Errorf("cluster %s: %w", draft.name, missing))
@@ -166,6 +171,7 @@ func askClusters(ctx context.Context, env *base.Env, given *config.Config) ([]*d
 			return nil, fmt.Errorf("cluster %s: %w", name, cluster.ErrNoBrokers)
 		}
 		draft := &draftCluster{name: name, brokers: survey.View.Brokers, missing: survey.View.Missing, notes: survey.View.Notes()}
+		draft.unheard = survey.View.Unheard
 		draft.Addresses = settings.NameServers
 		if settings.AccessKey != "" && env.Getenv(config.EnvPrefix(name)+"ACCESS_KEY") == "" {
 			draft.keys = "MQDUAL_"
