@@ -117,6 +117,11 @@ type QueueState struct {
 	Locked         bool  `json:"locked"`
 	Dropped        bool  `json:"droped"` // RocketMQ's spelling.
 	LastPullMillis int64 `json:"lastPullTimestamp"`
+	// LastBuffered is the highest offset among the Buffered messages. mqdual's members leave it out.
+	LastBuffered int64 `json:"cachedMsgMaxOffset,omitempty"`
+	// Handling counts the messages that an orderly member's handler has, and LastHandling is their highest offset.
+	Handling     int64 `json:"transactionMsgCount,omitempty"`
+	LastHandling int64 `json:"transactionMsgMaxOffset,omitempty"`
 }
 
 // Orderly reports whether the member consumes in order, holding queue locks.

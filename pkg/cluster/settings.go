@@ -24,6 +24,8 @@ type Settings struct {
 	AutoCreateGroups bool
 	// ServesPop is set on the releases that have POP consumption.
 	ServesPop bool
+	// PopCommitsLate is set where a POP group's offset waits for acknowledgements, and so trails what was handed out.
+	PopCommitsLate bool
 	// PopsOnlyV2 is set where POP no longer reads retry topics of the form %RETRY%group_topic.
 	PopsOnlyV2 bool
 	// DelayLevels is the number of delays that messageDelayLevel lists.
@@ -57,6 +59,8 @@ func (r *Reader) Settings(ctx context.Context, broker Broker) (Settings, error) 
 			settings.SlaveActsAsMaster = strings.EqualFold(value, "true")
 		case "defaultMessageRequestMode":
 			settings.ServesPop = true
+		case "enablePopBufferMerge":
+			settings.PopCommitsLate = strings.EqualFold(value, "true")
 		case "messageDelayLevel":
 			settings.DelayLevels = len(strings.Fields(value))
 		case "retrieveMessageFromPopRetryTopicV1":

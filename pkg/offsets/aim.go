@@ -25,7 +25,7 @@ func (p *Plan) aim(ctx context.Context, request Request) error {
 	case ToTime:
 		return p.aimAtTimes(ctx, func(string) time.Time { return *target.Time })
 	case ToFile:
-		return p.aimByFile(target.Path)
+		return p.aimByFile(ctx, target.Path)
 	case ToGroup:
 		if request.Source != nil {
 			return p.takeOver(ctx, request)
@@ -62,9 +62,12 @@ func (p *Plan) clamp() (low []string, short int64, high []string) {
 	for i, move := range p.Queues {
 		switch held := p.now.ranges[move.queue()]; {
 		case move.To < held.Min:
-			low, short, p.Queues[i].To = append(low, move.Name()), short+held.Min-move.To, held.Min
+			low = append(low, move.Name())
+			short += held.Min - move.To
+			p.Queues[i].To = held.Min
 		case move.To > held.Max:
-			high, p.Queues[i].To = append(high, move.Name()), held.Max
+			high = append(high, move.Name())
+			p.Queues[i].To = held.Max
 		}
 	}
 	return low, short, high
@@ -74,7 +77,8 @@ func (p *Plan) clamp() (low []string, short int64, high []string) {
 func (p *Plan) clampRecorded() {
 	low, expired, high := p.clamp()
 	if len(low) > 0 {
-		p.note("%s cannot be restored: the broker has deleted them as expired. These queues go to their oldest message: %s.", words.Count(expired, "message"), words.List(low))
+		p.note("%s cannot be restored: the broker has deleted them as expired. These queues go to their oldest message: %s.",
+			words.Count(expired, "message"), words.List(low))
 	}
 	if len(high) > 0 {
 		p.note("These queues end before their recorded offset, and go to their end: %s.", words.List(high))
@@ -84,7 +88,8 @@ func (p *Plan) clampRecorded() {
 func (p *Plan) aimByShift(shift int64) error {
 	for _, move := range p.Queues {
 		if p.now.offset(move.queue()) == nil {
-			return refuse("Use another target, or select the other queues with --queue.", "group %s has no offset on %s to shift", p.Group, move.Name())
+			return refuse("Use another target, or select the other queues with --queue.",
+				"group %s has no offset on %s to shift", p.Group, move.Name())
 		}
 	}
 	p.aimEach(func(queue cluster.Queue) int64 { return p.now.backlog(queue).Next + shift })
@@ -109,7 +114,8 @@ func (p *Plan) aimAtTimes(ctx context.Context, timeOf func(topic string) time.Ti
 	for i, move := range p.Queues {
 		held := p.now.ranges[move.queue()]
 		held.Max = max(held.Max, targets[i]) // The queue may have grown since it was read.
-		p.Queues[i].To, p.now.ranges[move.queue()] = targets[i], held
+		p.now.ranges[move.queue()] = held
+		p.Queues[i].To = targets[i]
 		if held.Min > 0 && targets[i] <= held.Min {
 			expired = append(expired, move.Name())
 		}
@@ -132,19 +138,25 @@ func (s Site) follow(ctx context.Context, name string, queues []cluster.Queue) (
 	}
 	for _, queue := range queues {
 		if !read[queue.Topic] {
-			return other, refuse("Check the group in --to, and the topic.", "group %s has no offsets on %s in cluster %s", name, queue.Topic, s.Identity.Cluster)
+			return other, refuse("Check the group in --to, and the topic.",
+				"group %s has no offsets on %s in cluster %s", name, queue.Topic, s.Identity.Cluster)
 		}
 	}
 	return other, nil
 }
 
-// noteIfOnline warns that a followed group goes on consuming.
-func (p *Plan) noteIfOnline(ctx context.Context, site Site, name string, queues []cluster.Queue) error {
-	presence, err := site.Reader.Presence(ctx, site.broker(queues[0].BrokerName), name)
-	if len(presence.Connections) > 0 {
+// followedProgress asks how far a followed group has come, and warns if it goes on consuming.
+func (p *Plan) followedProgress(
+	ctx context.Context, site Site, name string, at position, queues []cluster.Queue,
+) (map[cluster.Queue]progress, error) {
+	state, err := site.askMembers(ctx, name, at, queues)
+	if err != nil {
+		return nil, err
+	}
+	if len(state.online.Members) > 0 {
 		p.note("Group %s on %s is still online. Whatever it consumes from now on, %s will get as well.", name, site.Identity.Cluster, p.Group)
 	}
-	return err
+	return site.progress(ctx, state, queues)
 }
 
 func (p *Plan) aimAtGroup(ctx context.Context, name string) error {
@@ -172,10 +184,19 @@ func (p *Plan) aimAtGroup(ctx context.Context, name string) error {
 	if err := p.noteLeftBehind(ctx, p.site, p.site.brokersWhere(p.selected), name); err != nil {
 		return err
 	}
-	return p.noteIfOnline(ctx, p.site, name, p.queues())
+	followed, err := p.followedProgress(ctx, p.site, name, other, p.queues())
+	if err != nil {
+		return err
+	}
+	for i, move := range p.Queues {
+		count, atMost := followed[move.queue()].from(move.To)
+		p.Queues[i].setOverlap(Overlap{Messages: count, Until: move.To + count, AtMost: atMost})
+	}
+	p.noteOverlap(name, p.Cluster)
+	return nil
 }
 
-func (p *Plan) aimByFile(path string) error {
+func (p *Plan) aimByFile(ctx context.Context, path string) error {
 	if len(p.brokers) > 1 {
 		return refuse("Select the broker that the file came from with --broker.",
 			"a consumerOffset.json covers one broker and does not say which, and the queues are on %d", len(p.brokers))
@@ -206,8 +227,12 @@ func (p *Plan) aimByFile(path string) error {
 	// An old backup may well point at expired messages, but never beyond the end.
 	for _, move := range p.Queues {
 		if held := p.now.ranges[move.queue()]; move.To > held.Max {
-			return refuse("Check that the file came from this broker.", "the file's offset %d is out of range for %s, which ends at %d", move.To, move.Name(), held.Max)
+			return refuse("Check that the file came from this broker.",
+				"the file's offset %d is out of range for %s, which ends at %d", move.To, move.Name(), held.Max)
 		}
+	}
+	if err := p.checkFileAge(ctx, path); err != nil {
+		return err
 	}
 	p.clampRecorded()
 	return nil

@@ -25,7 +25,8 @@ func (s Site) beyondRoute(ctx context.Context, route cluster.Route, wanted func(
 	readQueues := map[string]int{}
 	for _, part := range route.Parts {
 		if wanted(part.Broker.Name) {
-			brokers, readQueues[part.Broker.Name] = append(brokers, part.Broker), part.ReadQueues
+			brokers = append(brokers, part.Broker)
+			readQueues[part.Broker.Name] = part.ReadQueues
 		}
 	}
 	found, err := eachBroker(ctx, brokers, func(broker cluster.Broker) ([]cluster.Queue, error) {
@@ -96,7 +97,8 @@ func (s Site) checkBeyond(ctx context.Context, route cluster.Route, name string)
 	var names []string
 	for _, queue := range queues {
 		if lag := at.backlog(queue).Lag; lag > 0 {
-			unread, names = unread+lag, append(names, cluster.QueueName(queue))
+			unread += lag
+			names = append(names, cluster.QueueName(queue))
 		}
 	}
 	if unread == 0 {

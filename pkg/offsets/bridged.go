@@ -17,28 +17,33 @@ import (
 // A queue is sampled for bridged copies in this many stretches of this length.
 const samples, sampleLength = 8, 32
 
-// shore is a topic on one of two clusters that bridges may join.
-type shore struct {
+// bridgeEnd is a topic on one of two clusters that bridges may join.
+type bridgeEnd struct {
 	Site
 	topic  string
 	route  cluster.Route
 	queues []cluster.Queue
 	place  cluster.Place
-	// copies is set where the topic has copies from any bridge, and originals where it has messages
-	// that did not come from the other shore.
-	copies, originals bool
-	// feeders are the groups on the other shore that bridge to this one.
-	feeders []string
+	// hasCopies is set where the topic has copies from any bridge, and hasOriginals where it has messages
+	// that did not come from the other end.
+	hasCopies, hasOriginals bool
+	// incoming are the groups on the other end that bridge to this one.
+	incoming []string
 }
 
-func (s Site) shore(ctx context.Context, topic string) (*shore, error) {
+func (s Site) bridgeEnd(ctx context.Context, topic string) (*bridgeEnd, error) {
 	route, err := s.route(ctx, topic)
-	return &shore{Site: s, topic: topic, route: route, queues: queuesOf(route), place: s.Reader.PlaceOf(route)}, err
+	return &bridgeEnd{Site: s, topic: topic, route: route, queues: queuesOf(route), place: s.Reader.PlaceOf(route)}, err
 }
 
-// findFeeders adds to the configured bridges those that messages name, since a reset may be run
+// queueAt is the topic's queue that a position is in.
+func (s *bridgeEnd) queueAt(at cluster.Position) cluster.Queue {
+	return cluster.Queue{Topic: s.topic, BrokerName: at.Broker, QueueId: at.Queue}
+}
+
+// findIncoming adds to the configured bridges those that messages name, since a reset may be run
 // without the bridge's config. It keeps those that have offsets.
-func (s *shore) findFeeders(ctx context.Context, other *shore, configured []string) error {
+func (s *bridgeEnd) findIncoming(ctx context.Context, other *bridgeEnd, configured []string) error {
 	spans, _, err := s.backlog(ctx, "", s.queues)
 	if err != nil {
 		return err
@@ -47,7 +52,8 @@ func (s *shore) findFeeders(ctx context.Context, other *shore, configured []stri
 	for _, span := range spans {
 		step := max((span.Until-span.From)/samples, sampleLength)
 		for until := span.Until; until > span.From; until -= step {
-			stretches = append(stretches, cluster.Span{Broker: span.Broker, Queue: span.Queue, From: max(until-sampleLength, span.From), Until: until})
+			from := max(until-sampleLength, span.From)
+			stretches = append(stretches, cluster.Span{Broker: span.Broker, Queue: span.Queue, From: from, Until: until})
 		}
 		span.Until = min(span.From+sampleLength, span.Until)
 		stretches = append(stretches, span)
@@ -58,11 +64,11 @@ func (s *shore) findFeeders(ctx context.Context, other *shore, configured []stri
 	}
 	_, err = s.readUntil(ctx, stretches, func(m *message.Message) bool {
 		bridge := m.BridgeMark(message.PropertyBridge)
-		s.copies = s.copies || bridge != ""
+		s.hasCopies = s.hasCopies || bridge != ""
 		if other.place.HasHeld(m) {
 			names[bridge] = true
 		} else {
-			s.originals = true
+			s.hasOriginals = true
 		}
 		return false
 	})
@@ -78,7 +84,8 @@ func (s *shore) findFeeders(ctx context.Context, other *shore, configured []stri
 			return err
 		}
 		if started {
-			s.feeders, s.copies = append(s.feeders, name), true
+			s.incoming = append(s.incoming, name)
+			s.hasCopies = true
 		}
 	}
 	return nil
@@ -112,7 +119,10 @@ func (s Site) readUntil(ctx context.Context, spans []cluster.Span, stop func(*me
 			if err != nil {
 				return err
 			}
-			messages = []message.Message{*cmp.Or(corrupt.AsSent, &message.Message{Offset: corrupt.Offset, StoredMillis: stored.Time.UnixMilli()})}
+			bare := &message.Message{
+				Broker: corrupt.Queue.BrokerName, Queue: corrupt.Queue.QueueId, Offset: corrupt.Offset, StoredMillis: stored.Time.UnixMilli(),
+			}
+			messages = []message.Message{*cmp.Or(corrupt.AsSent, bare)}
 		}
 		for i := range messages {
 			if stop(&messages[i]) {
@@ -129,22 +139,20 @@ func (s Site) readUntil(ctx context.Context, spans []cluster.Span, stop func(*me
 	return rest, err
 }
 
-// unbridged is what a group has left to read of this shore's queues, from the first message that
-// the other shore has not had. Queues with nothing left are not in it.
-func (s *shore) unbridged(ctx context.Context, name string, other *shore) (spans []cluster.Span, count int64, err error) {
-	if spans, _, err = s.backlog(ctx, name, s.queues); err == nil {
+// unbridged is what a group has left to read of this end's queues, from the first message that
+// the other end has not had. Queues with nothing left are not in it.
+func (s *bridgeEnd) unbridged(ctx context.Context, name string, other *bridgeEnd) (spans []cluster.Span, count int64, err error) {
+	spans, _, err = s.backlog(ctx, name, s.queues)
+	if err == nil {
 		spans, err = s.readUntil(ctx, spans, func(m *message.Message) bool { return !other.place.HasHeld(m) })
 	}
 	spans = slices.DeleteFunc(spans, func(span cluster.Span) bool { return span.From >= span.Until })
-	for _, span := range spans {
-		count += span.Until - span.From
-	}
-	return spans, count, err
+	return spans, cluster.CountOffsets(spans), err
 }
 
 // setAside finds the topic's messages among a bridge's retries and dead letters: its offset has passed
 // them, and yet they have not crossed. Only the producer's clock says where their originals are.
-func (s *shore) setAside(ctx context.Context, bridge string) (earliest time.Time, count int64, err error) {
+func (s *bridgeEnd) setAside(ctx context.Context, bridge string) (earliest time.Time, count int64, err error) {
 	for _, prefix := range []string{cluster.RetryPrefix, cluster.DeadLetterPrefix} {
 		route, err := s.Reader.Route(ctx, prefix+bridge)
 		if errors.Is(err, cluster.ErrNoTopic) {
@@ -157,7 +165,9 @@ func (s *shore) setAside(ctx context.Context, bridge string) (earliest time.Time
 		if err == nil {
 			_, err = s.readUntil(ctx, spans, func(m *message.Message) bool {
 				if m.Topic == s.topic {
-					earliest, count = earlier(earlier(earliest, m.FirstStoredAt()), time.UnixMilli(m.BornMillis)), count+1
+					earliest = earlier(earliest, m.FirstStoredAt())
+					earliest = earlier(earliest, time.UnixMilli(m.BornMillis))
+					count++
 				}
 				return false
 			})

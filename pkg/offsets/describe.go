@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
@@ -12,31 +13,16 @@ import (
 // Incomplete reports whether a figure that the plan should have could not be read.
 func (p *Plan) Incomplete() bool { return p.incomplete }
 
-// count works out what each move replays or skips, from where the group stands now.
-func (p *Plan) count() {
-	p.Replay, p.Skip = 0, 0
-	read := map[string]bool{}
-	for _, move := range p.Queues {
-		read[move.Topic] = read[move.Topic] || move.From != nil
-	}
-	for i := range p.Queues {
-		move := &p.Queues[i]
-		held, next := p.now.ranges[move.queue()], p.now.backlog(move.queue()).Next
-		if p.Target.Kind == ToGroup && !read[move.Topic] && p.now.offset(move.queue()) == nil {
-			next = move.To // A group that is new to a topic skips nothing by starting where its predecessor is.
-		}
-		move.Min, move.Max, move.Newest = held.Min, held.Max, nil
-		if newest, known := p.now.newest[move.queue()]; known {
-			move.Newest = &newest
-		}
-		move.Replay, move.Skip = max(next-move.To, 0), max(move.To-next, 0)
-		p.Replay, p.Skip = p.Replay+move.Replay, p.Skip+move.Skip
-	}
-}
-
-// describe fills in what an operator needs to judge the plan. What cannot be read becomes a note.
+// describe settles where each queue lands, and fills in what an operator needs to judge the plan.
+// What cannot be read becomes a note.
 func (p *Plan) describe(ctx context.Context) error {
-	p.count()
+	if err := p.land(ctx); err != nil {
+		return err
+	}
+	replayEnds, err := p.count(ctx)
+	if err != nil {
+		return err
+	}
 	if len(p.now.offsets) == 0 && len(p.Create) == 0 && p.Target.Kind != ToGroup {
 		p.note("Group %s has no offsets on these queues yet. Is this the topic that it reads?", p.Group)
 	}
@@ -45,10 +31,10 @@ func (p *Plan) describe(ctx context.Context) error {
 	var replayErr, skipErr error
 	var reading sync.WaitGroup
 	reading.Go(func() {
-		p.ReplaySpan, replayErr = p.span(ctx, func(m Move) (int64, int64) { return m.To, m.To + m.Replay })
+		p.ReplaySpan, replayErr = p.span(ctx, func(m Move) (int64, int64) { return m.To, replayEnds[m.queue()] })
 	})
 	reading.Go(func() {
-		p.SkipSpan, skipErr = p.span(ctx, func(m Move) (int64, int64) { return m.To - m.Skip, m.To })
+		p.SkipSpan, skipErr = p.span(ctx, func(m Move) (int64, int64) { return m.latest() - m.Skip, m.latest() })
 	})
 	p.countPending(ctx)
 	reading.Wait()
@@ -61,6 +47,15 @@ func (p *Plan) describe(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// replaceNote is note for figures that a Refresh changes. Every form of the note starts with prefix,
+// and an empty rest leaves none.
+func (p *Plan) replaceNote(prefix, rest string) {
+	p.Notes = slices.DeleteFunc(p.Notes, func(note string) bool { return strings.HasPrefix(note, prefix) })
+	if rest != "" {
+		p.note("%s%s", prefix, rest)
+	}
 }
 
 // span reads the first and the last message of one stretch per queue.

@@ -148,34 +148,6 @@ func (p *Plan) write(ctx context.Context, writer *cluster.Writer, broker cluster
 	return err
 }
 
-// notify has the broker tell the members, topic by topic.
-func (p *Plan) notify(ctx context.Context, writer *cluster.Writer, broker cluster.Broker, moves []*Move) {
-	for _, n := range p.notices {
-		if n.broker != broker.Name {
-			continue
-		}
-		own := slices.DeleteFunc(slices.Clone(moves), func(move *Move) bool { return move.Topic != n.topic })
-		told, err := writer.NotifyReset(ctx, broker, p.Group, n.topic, n.millis)
-		if err != nil {
-			mark(own, outcome(err), err.Error())
-			continue
-		}
-		for _, move := range own {
-			offset, ok := told[move.queue()]
-			switch {
-			case ok && offset == move.To:
-				move.Reason = reasonWatching
-			case ok && offset > move.To && p.followsEnd():
-				move.Skip, move.To, move.Max, move.Reason = move.Skip+offset-move.To, offset, offset, reasonWatching
-			case ok:
-				move.Status, move.Reason = Failed, fmt.Sprintf("the broker sent its member to %d instead", offset)
-			default:
-				move.Status, move.Reason = Failed, "the broker left it out"
-			}
-		}
-	}
-}
-
 // readBack judges the queues that no listed member holds.
 func (p *Plan) readBack(ctx context.Context, broker cluster.Broker, moves []*Move, writeErr error) {
 	queues := make([]cluster.Queue, len(moves))

@@ -87,13 +87,13 @@ func (o *operator) wantNext(received deliveries, from ...int64) {
 }
 
 // caughtUp is a group at the end of two queues of ten messages. From the returned time on, each has six.
-func caughtUp(t *testing.T, c *testbed.Cluster) (o *operator, lull string) {
+func caughtUp(t *testing.T, c *testbed.Cluster) (o *operator, since string) {
 	o = newOperator(t, c, 4, 4, 4)
-	lull = strconv.FormatInt(pause().UnixMilli(), 10)
-	time.Sleep(4 * time.Second) // In a shorter lull, a 4.x broker's search may pick the message before it.
+	since = strconv.FormatInt(pause().UnixMilli(), 10)
+	time.Sleep(4 * time.Second) // In a shorter gap, a 4.x broker's search may pick the message before it.
 	c.Send(t, o.topic, testbed.Numbered(12, "A")...)
 	o.fill(0, 10, 10)
-	return o, lull
+	return o, since
 }
 
 // TestOnline runs its cases all at once, whatever -parallel says: each mostly waits for a minute.
@@ -112,6 +112,13 @@ func TestOnline(t *testing.T) {
 		for _, client := range []string{c.Version, testbed.GoClient} {
 			start("a skip passes the stuck message of member "+client, c, func(t *testing.T, c *testbed.Cluster) { skipStuck(t, c, client) })
 		}
+		for _, client := range []string{testbed.V4, testbed.V5, testbed.GoClient} {
+			start("the preview counts what member "+client+" gets again beyond a hung message", c, func(t *testing.T, c *testbed.Cluster) {
+				repeatsBeyondHung(t, c, client)
+			})
+		}
+		start("a member's backlog does not count as replay", c, backlogIsNoReplay)
+		start("a new group repeats what a live one has handled ahead", c, followLiveGroup)
 		start("mqdual members replay, and an undo is guarded", c, rewindOwnMembers)
 		start("latest is the end at the write, under traffic", c, skipUnderTraffic)
 		start("an exact offset is done or refused", c, exactOffset)
@@ -121,6 +128,10 @@ func TestOnline(t *testing.T) {
 		start("a member that dies in its pause is not verified", c, deathInPause)
 		start("a member that starts after an offline reset begins there", c, startAfterReset)
 	}
+	start("a busy topic lands where the preview says", v4, landOnBusyTopic)
+	start("an undo lands at or before the old offsets", v4, undoLands)
+	start("the preview counts what a POP member gets again", v5, popRepeats)
+	start("an orderly member has handled nothing beyond a hung message", v5, orderlyRepeats)
 	start("a member that loses the target in its pause still replays", v5, lostTarget)
 	start("a failed listing does not pass for a member's pause", v4, failedListing)
 	start("a member behind a proxy is reached", v5, hiddenMemberReached)
@@ -129,14 +140,14 @@ func TestOnline(t *testing.T) {
 
 // On 5.x, a Java 4 or Go member commits its old offset again while it pauses.
 func rewind(t *testing.T, c *testbed.Cluster, client string) {
-	o, lull := caughtUp(t, c)
+	o, since := caughtUp(t, c)
 	member := o.consume(testbed.MemberOptions{Client: client})
 	release := "JAVA " + client
 	if client == testbed.GoClient {
 		release = "GO 4."
 	}
-	o.execute(lull).want(4, member.ClientID+" ("+release)
-	o.execute(lull, "--online").want(0, "Moving member "+member.ClientID+" ("+release, "Watching the members", "Verified")
+	o.execute(since).want(4, member.ClientID+" ("+release)
+	o.execute(since, "--online").want(0, "Moving member "+member.ClientID+" ("+release, "Watching the members", "Verified")
 	if len(member.Received()) == 0 {
 		t.Error("it was verified before the member got a message")
 	}
@@ -146,7 +157,7 @@ func rewind(t *testing.T, c *testbed.Cluster, client string) {
 // Where a Go member's pauses end together, it may not commit some queue's target, and then reads
 // that queue from the old offset. That is rare, so the test leaves the broker as it would.
 func lostTarget(t *testing.T, c *testbed.Cluster) {
-	o, lull := caughtUp(t, c)
+	o, since := caughtUp(t, c)
 	member := o.consume(testbed.MemberOptions{Client: testbed.GoClient})
 	queue := testbed.Queue(o.topic, 0)
 	var letGo, tookUp atomic.Bool
@@ -165,7 +176,7 @@ func lostTarget(t *testing.T, c *testbed.Cluster) {
 		}
 		return reply
 	})
-	o.execute(lull, "--online").want(0)
+	o.execute(since, "--online").want(0)
 	o.wantNext(receivedBy(member), 4, 4)
 }
 
@@ -209,11 +220,6 @@ func exactOffset(t *testing.T, c *testbed.Cluster) {
 	o.execute("offset:7", "--online").want(4, "only to earliest, latest or a time", "Stop the members")
 	o.preview("shift:-1", "--online").want(4, "only to earliest")
 	o.execute("earliest", "--online", "--queue", "broker-a:1").want(4, "would move all 2")
-	// After the first queue's last message, where the broker's search would still pick that one.
-	between := c.Read(t, testbed.Queue(o.topic, 0))[9].StoredMillis + 1
-	pause()
-	c.SendTo(t, testbed.Queue(o.topic, 1), testbed.Message{Body: "later"})
-	o.execute(strconv.FormatInt(between, 10), "--online", "--allow-skip").want(4, "by its own search")
 	o.wantNext(receivedBy(member), 10, 10)
 }
 
@@ -266,7 +272,7 @@ func failedListing(t *testing.T, c *testbed.Cluster) {
 }
 
 func revertedOffset(t *testing.T, c *testbed.Cluster) {
-	o, lull := caughtUp(t, c)
+	o, since := caughtUp(t, c)
 	testbed.Mqdual(t, "run", "-n", c.Flag(), "-g", o.group, "-t", o.topic, "--join")
 	testbed.Eventually(t, "a member on every queue", func() bool { return o.holders() == 1 })
 	var written atomic.Bool
@@ -284,7 +290,7 @@ func revertedOffset(t *testing.T, c *testbed.Cluster) {
 		}
 		return forward()
 	})
-	o.execute(lull, "--online", "--timeout", "20s").want(5, "NOT confirmed on 2 of 2", "the offset was reverted: the broker has 1,")
+	o.execute(since, "--online", "--timeout", "20s").want(5, "NOT confirmed on 2 of 2", "the offset was reverted: the broker has 1,")
 }
 
 func deathInPause(t *testing.T, c *testbed.Cluster) {
@@ -301,15 +307,15 @@ func deathInPause(t *testing.T, c *testbed.Cluster) {
 }
 
 func startAfterReset(t *testing.T, c *testbed.Cluster) {
-	o, lull := caughtUp(t, c)
-	o.execute(lull).want(0)
+	o, since := caughtUp(t, c)
+	o.execute(since).want(0)
 	member := c.Consume(t, testbed.MemberOptions{Client: testbed.GoClient, Group: o.group, Topics: map[string]string{o.topic: "*"}})
 	member.Await(t, 12)
 	o.wantNext(receivedBy(member), 4, 4)
 }
 
 func rewindOwnMembers(t *testing.T, c *testbed.Cluster) {
-	o, lull := caughtUp(t, c)
+	o, since := caughtUp(t, c)
 	var members []*testbed.Process
 	for range 2 {
 		members = append(members, testbed.Mqdual(t, "run", "-n", c.Flag(), "-g", o.group, "-t", o.topic, "--join"))
@@ -317,7 +323,7 @@ func rewindOwnMembers(t *testing.T, c *testbed.Cluster) {
 	testbed.Eventually(t, "two members that have divided the queues", func() bool {
 		return len(c.Members(t, o.group)) == 2 && o.holders() == 2
 	})
-	o.execute(lull, "--online").want(0)
+	o.execute(since, "--online").want(0)
 	// The members are where they were before, so there is nothing to skip.
 	testbed.Eventually(t, "their commits", func() bool { return c.Committed(t, o.group, o.topic) == 20 })
 	o.again("undo", "last").want(4, "2 live members")

@@ -34,7 +34,7 @@ func (p *Plan) countPending(ctx context.Context) {
 		p.note("The dead letters are unknown: %v.", counts.deadErr)
 		p.DeadLetters = nil
 	}
-	// An account that may not read messages may still reset, and a mass of delayed messages does not pass.
+	// Trying again helps neither an account that may not read messages, nor a broker with too many delayed ones.
 	for _, err := range cluster.Failures(cluster.JoinFailures(counts.retryErr, counts.deadErr)) {
 		p.incomplete = p.incomplete || !errors.Is(err, cluster.ErrDenied) && !errors.Is(err, cluster.ErrManyDelayed)
 	}
@@ -60,7 +60,7 @@ type pendingCounts struct {
 	retryErr, deadErr error
 }
 
-// pending reads each broker's delayed messages in that many portions at most.
+// pending reads at most `reads` portions of each broker's delayed messages.
 func (s Site) pending(ctx context.Context, brokers []cluster.Broker, name string, reads int) (total pendingCounts) {
 	parts := cluster.Map(brokers, func(broker cluster.Broker) (part pendingCounts) {
 		part.retries, part.retryErr = s.retries(ctx, broker, name, reads)
@@ -71,8 +71,10 @@ func (s Site) pending(ctx context.Context, brokers []cluster.Broker, name string
 		return part
 	})
 	for _, part := range parts {
-		total.retries, total.retryErr = total.retries+part.retries, cluster.JoinFailures(total.retryErr, part.retryErr)
-		total.dead, total.deadErr = total.dead+part.dead, cluster.JoinFailures(total.deadErr, part.deadErr)
+		total.retries += part.retries
+		total.retryErr = cluster.JoinFailures(total.retryErr, part.retryErr)
+		total.dead += part.dead
+		total.deadErr = cluster.JoinFailures(total.deadErr, part.deadErr)
 	}
 	return total
 }

@@ -57,6 +57,8 @@ type Record struct {
 	Members []Member                       `json:"members"`
 	Replay  int64                          `json:"replay"`
 	Skip    int64                          `json:"skip"`
+	// ReplayAtMost is set where Replay is an upper bound.
+	ReplayAtMost bool `json:"replay_at_most,omitempty"`
 	// ReplaySpan and SkipSpan are nil where there are no such messages, with NoSpans, or where Notes says why.
 	ReplaySpan *Span `json:"replay_span"`
 	SkipSpan   *Span `json:"skip_span"`
@@ -103,6 +105,12 @@ type Move struct {
 	Skip   int64 `json:"skip"`
 	// Newest tells later whether the queue was made anew. It is nil for an empty queue, and in older records.
 	Newest *Newest `json:"newest"`
+	// ReplayAtMost is set where Replay is an upper bound.
+	ReplayAtMost bool `json:"replay_at_most,omitempty"`
+	// Overlap is nil unless a followed group has handled messages from To on.
+	Overlap *Overlap `json:"overlap,omitempty"`
+	// Landing is nil unless the broker's own search by time picks To.
+	Landing *Landing `json:"landing,omitempty"`
 }
 
 // Newest is the offset and the store time of a queue's newest message.

@@ -77,6 +77,7 @@ func Undo(ctx context.Context, site Site, done *Record, options Options) (*Plan,
 	var back []Move
 	var unset, pastEnd []string
 	for _, move := range done.Queues {
+		move.Overlap, move.Landing = nil, nil
 		switch {
 		case !p.selected(move.Broker):
 			p.note("The queues on %s are left out.", move.Broker)

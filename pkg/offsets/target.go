@@ -61,7 +61,8 @@ func ParseTarget(text string, now time.Time, zone *time.Location) (Target, error
 	case (kind == ToLatest || kind == "now") && !hasValue:
 		target.Kind, target.Text = ToLatest, string(ToLatest)
 	case kind == ToOffset:
-		if target.Number, err = strconv.ParseInt(value, 10, 64); err != nil {
+		target.Number, err = strconv.ParseInt(value, 10, 64)
+		if err != nil {
 			return Target{}, fmt.Errorf("%q needs a whole number, as in offset:1200", text)
 		}
 	case kind == ToShift:
@@ -73,11 +74,13 @@ func ParseTarget(text string, now time.Time, zone *time.Location) (Target, error
 		target.Number = min(max(target.Number, -maxShift), maxShift)
 	case kind == ToGroup:
 		var elsewhere bool
-		if target.Group, target.Cluster, elsewhere = strings.Cut(value, "@"); target.Group == "" || elsewhere && target.Cluster == "" {
+		target.Group, target.Cluster, elsewhere = strings.Cut(value, "@")
+		if target.Group == "" || elsewhere && target.Cluster == "" {
 			return Target{}, fmt.Errorf("%q lacks a name; write group:OTHER or group:OTHER@CLUSTER", text)
 		}
 	case kind == ToFile:
-		if target.Path = value; value == "" {
+		target.Path = value
+		if value == "" {
 			return Target{}, fmt.Errorf("%q lacks a path; write file:consumerOffset.json", text)
 		}
 	default:

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/test/testbed"
@@ -164,4 +165,22 @@ func TestTakingOverMissesNothingThatTheOtherGroupHasNotRead(t *testing.T) {
 	old.SetOffset(t, o.group, second, 2)
 	o.execute(target, "--overlap", "0", "--allow-skip").want(0)
 	o.wantOffsets(15)
+}
+
+func TestAnOffsetFileIsRefusedForMessagesNewerThanIt(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
+		o := newOperator(t, c, 10, 8, 10)
+		backup := o.write("consumerOffset.json", string(c.CallAll(t, wire.Frame{Code: wire.AllOffsets})[testbed.BrokerA].Body))
+		time.Sleep(100 * time.Millisecond)
+		o.fill(10, 2, 2)
+		o.execute("file:"+backup, "--allow-skip").want(0)
+		o.wantOffsets(8, 10)
+
+		o.makeAnew(30, 2, 2)
+		o.execute("file:"+backup, "--allow-skip").want(4, "made anew", "broker-a:0", "broker-a:1")
+		o.throughRelay().on(wire.Pull, func(*wire.Frame, func() *wire.Frame) *wire.Frame { return &wire.Frame{Code: wire.NoPermission} })
+		o.execute("file:"+backup, "--allow-skip").want(4, "made anew")
+		o.wantOffsets(2, 2)
+	})
 }

@@ -10,22 +10,22 @@ import (
 // stretch is some seconds in which a queue looks the same.
 type stretch struct {
 	seconds int
-	sighting
+	observation
 }
 
 func reading(seconds int, committed, offset int64) stretch {
-	return stretch{seconds, sighting{committed: committed, held: true, offset: offset}}
+	return stretch{seconds, observation{committed: committed, held: true, offset: offset}}
 }
 
 func paused(seconds int, committed int64) stretch {
-	return stretch{seconds, sighting{committed: committed}}
+	return stretch{seconds, observation{committed: committed}}
 }
 
 // verifiedAfter is the second in which the queue is verified, or -1.
 func verifiedAfter(t tracker, stretches ...stretch) (second int) {
 	for _, s := range stretches {
 		for range s.seconds {
-			if s.at = time.Unix(int64(second), 0); t.see(s.sighting) {
+			if s.at = time.Unix(int64(second), 0); t.observe(s.observation) {
 				return second
 			}
 			second++
@@ -36,18 +36,18 @@ func verifiedAfter(t tracker, stretches ...stretch) (second int) {
 
 func TestOnlyAMemberThatMovedIsVerified(t *testing.T) {
 	successor, receipt := reading(60, 10, 10), reading(60, 10, 10)
-	successor.regrouped, receipt.receipt = true, true
+	successor.membersChanged, receipt.receipt = true, true
 	rewind, skip := tracker{to: 2, before: 10}, tracker{to: 10, before: 2}
-	marker, prompt := tracker{to: 2, before: 10, serverSide: true}, tracker{to: 2, before: 10, serverSide: true, prompt: true}
-	forgetful, forgetfulSkip := tracker{to: 2, before: 10, serverSide: true, forgetful: true}, tracker{to: 10, before: 2, serverSide: true, forgetful: true}
+	marker, movesAtOnce := tracker{to: 2, before: 10, serverSide: true}, tracker{to: 2, before: 10, serverSide: true, movesAtOnce: true}
+	losesTarget, losesTargetSkip := tracker{to: 2, before: 10, serverSide: true, losesTarget: true}, tracker{to: 10, before: 2, serverSide: true, losesTarget: true}
 	for name, test := range map[string]struct {
 		tracker
 		seen []stretch
 		want int
 	}{
-		"the target reads back, but nobody pulls":   {prompt, []stretch{reading(60, 2, 10)}, -1},
+		"the target reads back, but nobody pulls":   {movesAtOnce, []stretch{reading(60, 2, 10)}, -1},
 		"the old offset returns during the pause":   {marker, []stretch{reading(8, 2, 10), paused(10, 10), paused(5, 2), reading(60, 10, 10)}, 29},
-		"a prompt member replays between two looks": {prompt, []stretch{reading(3, 2, 10), reading(60, 10, 10)}, 9},
+		"a Java 5 member replays between two looks": {movesAtOnce, []stretch{reading(3, 2, 10), reading(60, 10, 10)}, 9},
 		"a member takes the reset and ignores it":   {marker, []stretch{reading(3, 2, 10), reading(60, 10, 10)}, -1},
 		"a member is replaced during its pause":     {marker, []stretch{paused(5, 10), successor}, -1},
 		"a member ignores the notice":               {rewind, []stretch{reading(60, 10, 10)}, -1},
@@ -55,8 +55,8 @@ func TestOnlyAMemberThatMovedIsVerified(t *testing.T) {
 		"somebody commits over the member":          {rewind, []stretch{reading(3, 3, 3), reading(60, 10, 4)}, -1},
 		"a member consumes what it should skip":     {skip, []stretch{reading(3, 5, 6), reading(60, 10, 10)}, -1},
 		"a member comes back at its old offset":     {skip, []stretch{paused(10, 2), reading(60, 2, 2)}, -1},
-		"a member may have lost the target":         {forgetful, []stretch{paused(15, 10), reading(60, 10, 10)}, -1},
-		"a member may have consumed, not skipped":   {forgetfulSkip, []stretch{paused(15, 2), reading(60, 10, 10)}, -1},
+		"a member may have lost the target":         {losesTarget, []stretch{paused(15, 10), reading(60, 10, 10)}, -1},
+		"a member may have consumed, not skipped":   {losesTargetSkip, []stretch{paused(15, 2), reading(60, 10, 10)}, -1},
 		"a member skips":                            {skip, []stretch{paused(10, 2), reading(60, 10, 10)}, 16},
 	} {
 		if got := verifiedAfter(test.tracker, test.seen...); got != test.want {

@@ -40,10 +40,12 @@ func (s snapshot) holder(queue cluster.Queue) (holder group.Member, state cluste
 // watchMembers follows the queues that live members hold, until each is verified or time is up.
 // It returns the offsets that were committed when they were verified.
 func (p *Plan) watchMembers(ctx context.Context, e Execution) (reached map[cluster.Queue]int64) {
-	trackers, extra := map[*Move]*tracker{}, time.Duration(max(len(p.notices)-1, 0))*clientPause
+	trackers := map[*Move]*tracker{}
+	extra := time.Duration(max(len(p.notices)-1, 0)) * clientPause
 	for i := range p.Queues {
 		if move := &p.Queues[i]; move.Reason == reasonWatching {
-			if trackers[move] = p.newTracker(*move); trackers[move].forgetful {
+			trackers[move] = p.newTracker(*move)
+			if trackers[move].losesTarget {
 				extra = max(extra, secondPause)
 			}
 		}
@@ -58,7 +60,8 @@ func (p *Plan) watchMembers(ctx context.Context, e Execution) (reached map[clust
 			e.Watching(len(p.Queues)-len(p.Unconfirmed()), timeout)
 		}
 		pause := watchInterval
-		if silence := p.watchOnce(watching, trackers); silence {
+		silent := p.watchOnce(watching, trackers)
+		if silent {
 			pause = commitCycle // Asking a stalled Java client again at once keeps it stalled.
 		}
 		p.repeatWrites(watching, e.Writer, trackers)
@@ -67,7 +70,7 @@ func (p *Plan) watchMembers(ctx context.Context, e Execution) (reached map[clust
 		}
 	}
 	for move, t := range trackers {
-		move.Reason = t.doubt()
+		move.Reason = t.unverifiedReason()
 	}
 	reached = map[cluster.Queue]int64{}
 	for move, t := range all {
@@ -83,8 +86,8 @@ func (p *Plan) newTracker(move Move) *tracker {
 	}
 	serverSide := p.now.serverSide[move.Broker]
 	return &tracker{
-		to: move.To, before: state.Offset, serverSide: serverSide, prompt: holder.IsJava5(),
-		forgetful: serverSide && held && holder.Language != "JAVA" && !holder.Info.IsMqdual(),
+		to: move.To, before: state.Offset, serverSide: serverSide, movesAtOnce: holder.IsJava5(),
+		losesTarget: serverSide && held && holder.Language != "JAVA" && !holder.Info.IsMqdual(),
 	}
 }
 
@@ -93,16 +96,18 @@ func (p *Plan) newTracker(move Move) *tracker {
 // With a reset pending, the broker gives out the target whatever was committed. The member then
 // pauses once more, but with no old offset left to go back to.
 func (p *Plan) repeatWrites(ctx context.Context, writer *cluster.Writer, trackers map[*Move]*tracker) {
-	moves := slices.DeleteFunc(slices.Collect(maps.Keys(trackers)), func(move *Move) bool { return !trackers[move].atRisk(time.Now()) })
+	moves := slices.Collect(maps.Keys(trackers))
+	moves = slices.DeleteFunc(moves, func(move *Move) bool { return !trackers[move].atRisk(time.Now()) })
 	cluster.Map(moves, func(move *Move) struct{} {
-		// After a failure the queue is still at risk, and the next sighting tries again.
-		trackers[move].released = writer.ResetQueue(ctx, p.site.broker(move.Broker), p.Group, move.queue(), move.To) == nil
+		// After a failure the queue is still at risk, and the next observation tries again.
+		err := writer.ResetQueue(ctx, p.site.broker(move.Broker), p.Group, move.queue(), move.To)
+		trackers[move].released = err == nil
 		return struct{}{}
 	})
 }
 
-// watchOnce takes one sighting of every queue whose broker answers, and reports whether a member did not.
-func (p *Plan) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (silence bool) {
+// watchOnce takes one observation of every queue whose broker answers, and reports whether a member did not.
+func (p *Plan) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (silent bool) {
 	reader := p.site.Reader
 	committed := cluster.Map(p.brokers, func(broker cluster.Broker) map[*Move]int64 {
 		var moves []*Move
@@ -122,30 +127,32 @@ func (p *Plan) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (sile
 	if err != nil && len(online.Members) == 0 {
 		return false // Any one broker lists the members. A failed listing must not pass for an empty one.
 	}
-	now, asked := snapshot{online: online}, time.Now()
+	now := snapshot{online: online}
+	asked := time.Now()
 	now.online.Ask(ctx, reader, memberTimeout)
 	if ctx.Err() != nil {
 		return false
 	}
-	silence = len(now.online.Silent()) > 0
-	regrouped := !slices.EqualFunc(now.online.Members, p.now.online.Members, func(a, b group.Member) bool {
+	silent = len(now.online.Silent()) > 0
+	membersChanged := !slices.EqualFunc(now.online.Members, p.now.online.Members, func(a, b group.Member) bool {
 		return a.ClientID == b.ClientID && a.Address == b.Address
 	})
 	for _, byMove := range committed {
 		for move, offset := range byMove {
-			s := sighting{at: asked, committed: offset, regrouped: regrouped}
+			s := observation{at: asked, committed: offset, membersChanged: membersChanged}
 			if holder, state, held := now.holder(move.queue()); held && !state.Dropped {
 				s.held, s.offset, s.receipt = true, state.Offset, p.newReceipt(holder, *move)
-			} else if !held && silence {
+			} else if !held && silent {
 				continue // A member's silence must not pass for dropping its queues.
 			}
-			if trackers[move].see(s) {
+			verified := trackers[move].observe(s)
+			if verified {
 				move.Status, move.Reason = Verified, ""
 				delete(trackers, move)
 			}
 		}
 	}
-	return silence
+	return silent
 }
 
 // newReceipt reports whether a member has obeyed a reset to the move's target since the write.

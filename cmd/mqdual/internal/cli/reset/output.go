@@ -70,7 +70,7 @@ func (s *resetSession) writeResetFacts(w io.Writer, colours ui.Palette, r *offse
 	}
 
 	fact("Target", ui.Safe(r.Target.Text))
-	fact("Replay", s.describeMessages(r.Replay, r.ReplaySpan, colours.Bold))
+	fact("Replay", upTo(r.ReplayAtMost)+s.describeMessages(r.Replay, r.ReplaySpan, colours.Bold))
 	fact("Skip", s.describeMessages(r.Skip, r.SkipSpan, colours.Bad))
 	fact("Backlog", words.Count(r.Backlog(), "message")+" after the reset")
 	switch {
@@ -90,6 +90,14 @@ func (s *resetSession) writeResetFacts(w io.Writer, colours ui.Palette, r *offse
 	for _, note := range r.Notes {
 		fact("Note", colours.Warn(ui.Safe(note)))
 	}
+}
+
+// upTo goes before a count that is an upper bound.
+func upTo(atMost bool) string {
+	if atMost {
+		return "up to "
+	}
+	return ""
 }
 
 func (s *resetSession) describeMessages(count int64, span *offsets.Span, stress func(string) string) string {

@@ -1,0 +1,130 @@
+package offsets
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/mqdual/mqdual/internal/words"
+	"github.com/mqdual/mqdual/pkg/cluster"
+)
+
+// count works out what each move replays or skips, from where the group stands now. A replay is any
+// message that was handled and will be delivered again. It returns the offset after each queue's last one.
+func (p *Plan) count(ctx context.Context) (replayEnds map[cluster.Queue]int64, err error) {
+	own, err := p.ownProgress(ctx)
+	if err != nil {
+		return nil, err
+	}
+	read := map[string]bool{}
+	for _, move := range p.Queues {
+		read[move.Topic] = read[move.Topic] || move.From != nil
+	}
+	p.Replay, p.Skip, p.ReplayAtMost = 0, 0, false
+	replayEnds = map[cluster.Queue]int64{}
+	var ahead int64
+	for i := range p.Queues {
+		move := &p.Queues[i]
+		queue := move.queue()
+		held, next := p.now.ranges[queue], p.now.backlog(queue).Next
+		if p.Target.Kind == ToGroup && !read[move.Topic] && p.now.offset(queue) == nil {
+			next = move.To // A group that is new to a topic skips nothing by starting where its predecessor is.
+		}
+		move.Min, move.Max, move.Newest = held.Min, held.Max, nil
+		if newest, known := p.now.newest[queue]; known {
+			move.Newest = &newest
+		}
+		move.Skip = max(move.latest()-next, 0)
+		replayEnds[queue] = move.countReplay(own[queue])
+		ahead += max(own[queue].fetched-max(next, move.earliest()), 0)
+		p.Replay += move.Replay
+		p.Skip += move.Skip
+		p.ReplayAtMost = p.ReplayAtMost || move.ReplayAtMost
+	}
+	p.noteAhead(ahead)
+	return replayEnds, p.noteStoppedAhead(ctx)
+}
+
+// countReplay joins what the group itself has handled with the move's overlap, and returns where that ends.
+func (m *Move) countReplay(own progress) (end int64) {
+	m.Replay, m.ReplayAtMost = own.from(m.earliest())
+	m.ReplayAtMost = m.ReplayAtMost || m.Replay > 0 && m.earliest() < m.latest()
+	end = m.earliest() + m.Replay
+	if m.Overlap == nil {
+		return end
+	}
+	if beyond := min(m.Overlap.Messages, m.Overlap.Until-end); beyond > 0 {
+		// Where the overlap has gaps, it is unknown how much of it the group's own replay covers.
+		gaps := m.Overlap.Messages < m.Overlap.Until-m.To
+		m.ReplayAtMost = m.ReplayAtMost || m.Overlap.AtMost || gaps && m.Replay > 0
+		m.Replay += beyond
+		end = m.Overlap.Until
+	}
+	m.Replay += m.Overlap.Unbridged
+	m.ReplayAtMost = m.ReplayAtMost || m.Overlap.Unbridged > 0
+	return end
+}
+
+// ownProgress is the group's progress as far as the reset can take it back: a member keeps its place
+// in a queue that is not written.
+func (p *Plan) ownProgress(ctx context.Context) (map[cluster.Queue]progress, error) {
+	online := p.now.online
+	if !p.options.Online { // Then the snapshot has not asked them.
+		online.Ask(ctx, p.site.Reader, memberTimeout)
+	}
+	own, err := p.site.progress(ctx, groupState{p.now.position, online}, p.queues())
+	if err != nil || !p.options.Online {
+		return own, err
+	}
+	noticed := map[*Move]bool{}
+	for _, moves := range p.noticeMoves() {
+		sent := p.changesAny(moves)
+		for _, move := range moves {
+			noticed[move] = sent
+		}
+	}
+	for i := range p.Queues {
+		if move := &p.Queues[i]; !noticed[move] && !p.changes(*move) {
+			own[move.queue()] = finishedUpTo(p.now.backlog(move.queue()).Next)
+		}
+	}
+	return own, nil
+}
+
+func (p *Plan) noteAhead(ahead int64) {
+	text := ""
+	if ahead > 0 {
+		text = fmt.Sprintf("%s that the members have handled, or may have, beyond the committed offsets.", words.Count(ahead, "message"))
+	}
+	p.replaceNote("The replay includes ", text)
+}
+
+// noteStoppedAhead warns where a stopped group is moved past a message that may have hung. What its
+// members had handled beyond that message comes again with or without the reset, and no broker records it.
+func (p *Plan) noteStoppedAhead(ctx context.Context) error {
+	if len(p.Members) > 0 || p.Target.Kind != ToShift && p.Target.Kind != ToOffset {
+		return nil
+	}
+	moves := slices.DeleteFunc(slices.Clone(p.Queues), func(move Move) bool {
+		return move.From == nil || move.Skip == 0 || move.To == move.Max
+	})
+	var queues []cluster.Queue
+	for _, move := range moves {
+		queues = append(queues, move.queue())
+	}
+	pulled, err := p.site.pullOffsets(ctx, p.Group, queues)
+	var most int64
+	for _, move := range moves {
+		fetched, known := pulled[move.queue()]
+		if !known {
+			fetched = move.Max
+		}
+		most += max(min(fetched, move.Max)-move.To, 0)
+	}
+	text := ""
+	if most > 0 {
+		text = fmt.Sprintf("what they had handled beyond it comes again at their next start: at most %s.", words.Count(most, "message"))
+	}
+	p.replaceNote("If the members stopped at a message that hung, ", text)
+	return err
+}
