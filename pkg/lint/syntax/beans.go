@@ -2,71 +2,12 @@ package syntax
 
 import (
 	"cmp"
-	"encoding/xml"
-	"io"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/mqdual/mqdual/pkg/lint"
 )
-
-// Element is an XML element and its place.
-type Element struct {
-	Name, Text string
-	Attributes map[string]string
-	Children   []*Element
-	Offset     int
-}
-
-// UnmarshalXML keeps the offsets that decoding into plain structs would lose.
-func (e *Element) UnmarshalXML(decoder *xml.Decoder, start xml.StartElement) error {
-	var text strings.Builder
-	e.Name, e.Attributes = start.Name.Local, map[string]string{}
-	for _, attribute := range start.Attr {
-		e.Attributes[attribute.Name.Local] = attribute.Value
-	}
-	for {
-		offset := int(decoder.InputOffset())
-		next, err := decoder.Token()
-		switch t := next.(type) {
-		case xml.StartElement:
-			child := &Element{Offset: offset}
-			e.Children, err = append(e.Children, child), decoder.DecodeElement(child, &t)
-		case xml.CharData:
-			text.Write(t)
-		case xml.EndElement:
-			e.Text = strings.TrimSpace(text.String())
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-// Child follows names down from an element, and returns an empty one where a name is missing.
-func (e *Element) Child(names ...string) *Element {
-	for _, name := range names {
-		found := &Element{}
-		for _, child := range e.Children {
-			if child.Name == name {
-				found = child
-			}
-		}
-		e = found
-	}
-	return e
-}
-
-// ParseXML returns the root element.
-func ParseXML(source *lint.Source) (*Element, error) {
-	decoder := xml.NewDecoder(strings.NewReader(source.Text))
-	decoder.Strict = false
-	// The text is UTF-8 by now, whatever it declares.
-	decoder.CharsetReader = func(_ string, text io.Reader) (io.Reader, error) { return text, nil }
-	root := &Element{}
-	return root, decoder.Decode(root)
-}
 
 // ParseBeans reads Spring XML as the code that it stands for: each bean is a field.
 func ParseBeans(source *lint.Source) (*Class, error) {
@@ -75,13 +16,28 @@ func ParseBeans(source *lint.Source) (*Class, error) {
 		return nil, err
 	}
 	class := &Class{File: &File{Source: source, Imports: map[string]string{}}}
-	for _, element := range root.Children {
-		if element.Name == "bean" {
+	addBeans(class, root)
+	return class, nil
+}
+
+// addBeans reads a <beans> element. One within it becomes a nested class, as it may have a profile of its own.
+func addBeans(class *Class, beans *Element) {
+	profiles := strings.FieldsFunc(beans.Attributes["profile"], func(r rune) bool { return strings.ContainsRune(",; ", r) })
+	if len(profiles) > 0 {
+		expression := node(Literal, strings.Join(profiles, " | "), beans.Offset)
+		class.Annotations = Annotations{{Name: "Profile", Arguments: map[string]*Node{"value": expression}, Offset: beans.Offset}}
+	}
+	for _, element := range beans.Children {
+		switch element.Name {
+		case "bean":
 			name := cmp.Or(element.Attributes["id"], element.Attributes["name"], strconv.Itoa(element.Offset))
 			class.Fields = append(class.Fields, &Variable{Name: name, Init: beanValue(element, class.File), Static: true, File: class.File})
+		case "beans":
+			nested := &Class{Name: "beans" + strconv.Itoa(element.Offset), File: class.File, Outer: class}
+			class.Nested = append(class.Nested, nested)
+			addBeans(nested, element)
 		}
 	}
-	return class, nil
 }
 
 func beanValue(e *Element, file *File) *Node {
@@ -96,7 +52,9 @@ func beanValue(e *Element, file *File) *Node {
 		return on(Labeled, node(Expand, e.Attributes["key"], e.Offset), "", node(Expand, e.Text, e.Offset))
 	case "entry":
 		key := node(Expand, e.Attributes["key"], e.Offset)
-		if e.Child("key").Name != "" {
+		if bean, referred := e.Attributes["key-ref"]; referred {
+			key = node(Name, bean, e.Offset)
+		} else if e.Child("key").Name != "" {
 			key = heldValue(e.Child("key"), file)
 		}
 		return on(Labeled, key, "", heldValue(e, file))
@@ -116,24 +74,69 @@ func heldValue(e *Element, file *File) *Node {
 	if last := len(e.Children) - 1; last >= 0 && e.Children[last].Name != "key" {
 		return beanValue(e.Children[last], file)
 	}
-	return node(Name, e.Attributes["ref"], e.Offset)
+	return node(Name, cmp.Or(e.Attributes["ref"], e.Attributes["value-ref"]), e.Offset)
 }
 
 func bean(e *Element, file *File) *Node {
 	name := lastName(e.Attributes["class"])
 	file.Imports[name] = e.Attributes["class"]
-	created := node(New, name, e.Offset)
+	created := node(New, name, e.Offset, constructorArguments(e, file)...)
 	setUp := &Node{Kind: Lambda, Names: []string{"it"}}
+	set := func(property string, value *Node, offset int) {
+		setUp.Args = append(setUp.Args, on(Assign, on(Member, node(Name, "it", offset), property), "", value))
+	}
+	for _, attribute := range e.Qualified {
+		if attribute.Name.Space != propertyNamespace {
+			continue
+		}
+		if property, referred := strings.CutSuffix(attribute.Name.Local, "-ref"); referred {
+			set(camelCase(property), node(Name, attribute.Value, e.Offset), e.Offset)
+		} else {
+			set(camelCase(property), node(Expand, attribute.Value, e.Offset), e.Offset)
+		}
+	}
 	for _, child := range e.Children {
-		switch property := child.Attributes["name"]; child.Name {
-		case "constructor-arg":
-			created.Args = append(created.Args, heldValue(child, file))
-		case "property":
-			setUp.Args = append(setUp.Args, on(Assign, on(Member, node(Name, "it", child.Offset), property), "", heldValue(child, file)))
+		if child.Name == "property" {
+			set(child.Attributes["name"], heldValue(child, file), child.Offset)
 		}
 	}
 	if start := e.Attributes["init-method"]; start != "" {
 		setUp.Args = append(setUp.Args, on(Call, node(Name, "it", e.Offset), start))
 	}
 	return on(Call, created, "also", setUp)
+}
+
+// propertyNamespace is that of attributes such as p:consumerGroup, which set a property.
+const propertyNamespace = "http://www.springframework.org/schema/p"
+
+func camelCase(dashed string) string {
+	words := strings.Split(dashed, "-")
+	for i, word := range words {
+		if i > 0 && word != "" {
+			words[i] = strings.ToUpper(word[:1]) + word[1:]
+		}
+	}
+	return strings.Join(words, "")
+}
+
+// constructorArguments puts those with an index in their places, and the others in the gaps.
+func constructorArguments(bean *Element, file *File) []*Node {
+	given := slices.DeleteFunc(slices.Clone(bean.Children), func(e *Element) bool { return e.Name != "constructor-arg" })
+	arguments := make([]*Node, len(given))
+	var others []*Node
+	for _, e := range given {
+		index, err := strconv.Atoi(e.Attributes["index"])
+		if err == nil && index >= 0 && index < len(arguments) && arguments[index] == nil {
+			arguments[index] = heldValue(e, file)
+		} else {
+			others = append(others, heldValue(e, file))
+		}
+	}
+	for i := range arguments {
+		if arguments[i] == nil {
+			arguments[i] = others[0]
+			others = others[1:]
+		}
+	}
+	return arguments
 }

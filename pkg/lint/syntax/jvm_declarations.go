@@ -12,8 +12,7 @@ import (
 // the code nests too deeply.
 func ParseJVM(source *lint.Source) (*Class, error) {
 	file := &File{Source: source, Imports: map[string]string{}}
-	p := &parser{file: file, kotlin: strings.HasSuffix(source.File, ".kt"), tokens: tokenize(source.Text)}
-	p.end = len(p.tokens)
+	p := newParser(file, source.Text, strings.HasSuffix(source.File, ".kt"))
 	root := &Class{File: file}
 	p.repeat(func() {
 		switch {
@@ -54,6 +53,9 @@ func (p *parser) importName() {
 	}
 }
 
+// kotlinModifiers are also allowed as names, so they count only in front of another word.
+var kotlinModifiers = []string{"internal", "open", "override", "lateinit", "data", "sealed", "inner", "suspend", "inline", "vararg"}
+
 // modifiers passes the annotations and modifiers in front of a declaration.
 func (p *parser) modifiers() (annotations Annotations, static bool) {
 	for {
@@ -63,10 +65,11 @@ func (p *parser) modifiers() (annotations Annotations, static bool) {
 		case p.at("@"):
 			annotations = append(annotations, p.annotation())
 		case p.at("static", "const"):
-			static = p.skip().text != ""
+			static = true
+			p.next++
 		case p.at("public", "private", "protected", "final", "abstract", "volatile", "transient", "native"),
 			!p.kotlin && p.at("synchronized", "default", "sealed") && p.peek(1).isName(),
-			p.kotlin && p.at("internal", "open", "override", "lateinit", "data", "sealed", "inner", "suspend", "inline", "vararg") && p.peek(1).isName():
+			p.kotlin && p.at(kotlinModifiers...) && p.peek(1).isName():
 			p.next++
 		default:
 			return annotations, static
@@ -240,7 +243,8 @@ func (p *parser) primaryConstructor(class *Class) {
 func (p *parser) constructorOf(class *Class) *Method {
 	i := slices.IndexFunc(class.Methods, func(m *Method) bool { return m.Name == class.Name })
 	if i < 0 {
-		i, class.Methods = len(class.Methods), append(class.Methods, &Method{Name: class.Name, Class: class, File: p.file, Body: &Node{Kind: Block}})
+		i = len(class.Methods)
+		class.Methods = append(class.Methods, &Method{Name: class.Name, Class: class, File: p.file, Body: &Node{Kind: Block}})
 	}
 	return class.Methods[i]
 }

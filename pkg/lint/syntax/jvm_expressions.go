@@ -3,10 +3,7 @@ package syntax
 import (
 	"slices"
 	"strings"
-	"text/scanner"
 	"unicode"
-
-	"github.com/mqdual/mqdual/pkg/lint"
 )
 
 // expression never returns nil. It takes no token where none starts an expression.
@@ -80,7 +77,7 @@ func (p *parser) unary() *Node {
 	switch t := p.peek(0); {
 	case p.accept("!"):
 		return node(Operator, "!", t.offset, p.unary())
-	case t.is("-") && p.peek(1).kind == scanner.Int:
+	case t.is("-") && p.peek(1).kind == numberToken:
 		p.next++
 		return node(Literal, "-"+p.skip().text, t.offset)
 	case p.accept("-", "+", "~", "++", "--"):
@@ -99,7 +96,7 @@ func (p *parser) atCast() bool {
 	start, closer := p.next, p.peek(0).closer
 	p.next++
 	name, _ := p.typeName()
-	cast := name != "" && p.next == closer && (p.peek(1).kind != 0 && !p.peek(1).is("instanceof") || p.peek(1).is("("))
+	cast := name != "" && p.next == closer && (p.peek(1).kind != operatorToken && !p.peek(1).is("instanceof") || p.peek(1).is("("))
 	p.next = start
 	return cast
 }
@@ -174,12 +171,10 @@ func (p *parser) parenthesized() *Node {
 func (p *parser) primary() *Node {
 	t := p.peek(0)
 	switch {
-	case t.kind == scanner.String && p.kotlin:
+	case t.kind == stringToken && p.kotlin:
 		return p.template(p.skip())
-	case t.kind == scanner.String, t.kind == scanner.Int, t.is("true", "false"):
-		if p.next++; t.kind == scanner.Int {
-			p.accept("L", "l", "f", "F", "d", "D")
-		}
+	case t.kind == stringToken, t.kind == numberToken, t.is("true", "false"):
+		p.next++
 		return node(Literal, unescape(t.text), t.offset)
 	case p.accept("null"):
 		return node(Nil, "", t.offset)
@@ -220,14 +215,17 @@ func (p *parser) lambdaParameters() (names []string) {
 }
 
 func (p *parser) kotlinLambda() *Node {
-	lambda, first := &Node{Kind: Lambda, Names: []string{"it"}, Offset: p.peek(0).offset}, true
+	lambda := &Node{Kind: Lambda, Names: []string{"it"}, Offset: p.peek(0).offset}
+	first := true
 	p.inside(func() {
 		for i := 0; first && (p.peek(i).isName() || p.peek(i).is(",", ":", "(", ")", "<", ">", "?", ".")); i++ {
 			if p.peek(i + 1).is("->") {
-				lambda.Names, first = p.lambdaParameters(), false
+				lambda.Names = p.lambdaParameters()
+				break
 			}
 		}
-		first, lambda.Args = false, append(lambda.Args, p.statement())
+		first = false
+		lambda.Args = append(lambda.Args, p.statement())
 	})
 	return lambda
 }
@@ -258,27 +256,4 @@ func (p *parser) creation(offset int) *Node {
 		n.Args = append(n.Args, later)
 	}
 	return result
-}
-
-var templatePart = lint.Pattern(`\\.|\$\{'\$'\}|\$\{[^}]*\}|\$[\pL_][\pL\d_]*`)
-
-// template reads a Kotlin string, in which $name and ${expression} are code.
-func (p *parser) template(t token) *Node {
-	joined, from := node(Operator, "+", t.offset), 0
-	literal := func(text string) { joined.Args = append(joined.Args, node(Literal, unescape(text), t.offset)) }
-	for _, part := range templatePart().FindAllStringIndex(t.text, -1) {
-		if t.text[part[0]] == '\\' {
-			continue
-		}
-		literal(t.text[from:part[0]])
-		from = part[1]
-		inner := &parser{file: p.file, kotlin: true, depth: p.depth, tokens: tokenize(strings.Trim(t.text[part[0]+1:from], "{}"))}
-		for i := range inner.tokens {
-			inner.tokens[i].offset = t.offset
-		}
-		inner.end = len(inner.tokens)
-		joined.Args = append(joined.Args, inner.expression())
-	}
-	literal(t.text[from:])
-	return joined
 }

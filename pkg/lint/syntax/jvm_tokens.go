@@ -2,57 +2,56 @@ package syntax
 
 import (
 	"slices"
-	"strconv"
 	"strings"
-	"text/scanner"
 	"unicode"
+	"unicode/utf8"
+)
+
+type tokenKind uint8
+
+const (
+	operatorToken tokenKind = iota
+	nameToken
+	numberToken
+	stringToken
 )
 
 // token is a word, a literal or an operator of Java or Kotlin.
 type token struct {
-	// kind is scanner.Ident, scanner.String, scanner.Int, or 0 for an operator.
-	kind   rune
+	kind tokenKind
+	// text is, for a string, what stands between the quotes, with its escapes.
 	text   string
 	offset int
 	// closer is the index of the token that closes a bracket, and 0 for any other token.
 	closer     int
 	startsLine bool
+	// raw is set for a Kotlin string in triple quotes, which has no escapes.
+	raw bool
 }
 
-func tokenize(text string) []token {
-	var s scanner.Scanner
-	s.Init(strings.NewReader(text))
-	s.Error = func(*scanner.Scanner, string) {} // Its complaints are about Go's escapes and numbers.
-	s.IsIdentRune = func(r rune, i int) bool {
-		return r == '_' || r == '$' || unicode.IsLetter(r) || i > 0 && unicode.IsDigit(r)
-	}
-	operators := []string{"==", "!=", "&&", "||", "->", "::", "+=", "?.", "?:", "!!", "<=", "++", "--"}
-	var tokens []token
+var twoCharacterOperators = []string{"==", "!=", "&&", "||", "->", "::", "+=", "?.", "?:", "!!", "<=", "++", "--"}
+
+// lexer splits text into tokens. It takes any text, and leaves it to the parser to make sense of them.
+type lexer struct {
+	text   string
+	next   int
+	kotlin bool
+	// templates counts the ${...} that are open.
+	templates int
+	tooDeep   bool
+}
+
+// tokenize reads all tokens, and pairs their brackets.
+func (l *lexer) tokenize() []token {
+	tokens := make([]token, 0, len(l.text)/8)
 	var open []int
-	for kind, line := s.Scan(), 0; kind != scanner.EOF; kind = s.Scan() {
-		t := token{kind: kind, text: s.TokenText(), offset: s.Offset, startsLine: s.Line > line}
-		line = s.Line
-		switch kind {
-		case scanner.Ident, scanner.Int:
-		case scanner.Float:
-			t.kind = scanner.Int
-		case scanner.RawString:
-			t.kind, t.text = scanner.Ident, strings.Trim(t.text, "`")
-		case scanner.String, scanner.Char:
-			if t.kind = scanner.String; t.text == `""` && s.Peek() == '"' {
-				t.text = textBlock(&s)
-			} else {
-				t.text = strings.TrimSuffix(t.text[1:], t.text[:1])
-			}
-		default:
-			if t.kind = 0; slices.Contains(operators, t.text+string(s.Peek())) {
-				t.text += string(s.Next())
-			}
-			if strings.ContainsRune("([{", kind) {
-				open = append(open, len(tokens))
-			} else if last := len(open) - 1; last >= 0 && strings.ContainsRune(")]}", kind) {
-				tokens[open[last]].closer, open = len(tokens), open[:last]
-			}
+	for t, found := l.token(); found; t, found = l.token() {
+		switch {
+		case t.is("(", "[", "{"):
+			open = append(open, len(tokens))
+		case t.is(")", "]", "}") && len(open) > 0:
+			tokens[open[len(open)-1]].closer = len(tokens)
+			open = open[:len(open)-1]
 		}
 		tokens = append(tokens, t)
 	}
@@ -62,152 +61,95 @@ func tokenize(text string) []token {
 	return tokens
 }
 
-// textBlock reads from the third quote of a """ to the end of the block.
-func textBlock(s *scanner.Scanner) string {
-	var text strings.Builder
-	s.Next()
-	for r := s.Next(); r != scanner.EOF; r = s.Next() {
-		if text.WriteRune(r); s.Peek() != '"' && strings.HasSuffix(text.String(), `"""`) {
-			break
+func (l *lexer) at(prefix string) bool { return strings.HasPrefix(l.text[l.next:], prefix) }
+
+func (l *lexer) advance(bytes int) { l.next = min(l.next+bytes, len(l.text)) }
+
+// take passes the characters that belong, and returns them.
+func (l *lexer) take(belongs func(rune) bool) string {
+	rest := l.text[l.next:]
+	length := len(rest) - len(strings.TrimLeftFunc(rest, belongs))
+	l.next += length
+	return rest[:length]
+}
+
+func startsName(r rune) bool    { return r == '_' || r == '$' || unicode.IsLetter(r) }
+func continuesName(r rune) bool { return startsName(r) || unicode.IsDigit(r) }
+func isDigit(r rune) bool       { return '0' <= r && r <= '9' }
+
+func (l *lexer) token() (t token, found bool) {
+	before := l.next
+	l.skipSpaceAndComments()
+	if l.next == len(l.text) {
+		return t, false
+	}
+	t.offset = l.next
+	t.startsLine = before == 0 || strings.Contains(l.text[before:l.next], "\n")
+	first, size := utf8.DecodeRuneInString(l.text[l.next:])
+	switch {
+	case startsName(first):
+		t.kind, t.text = nameToken, l.take(continuesName)
+	case isDigit(first):
+		t.kind, t.text = numberToken, l.number()
+	case first == '`':
+		t.kind, t.text = nameToken, l.quoted("`")
+	case l.at(tripleQuote):
+		t.kind, t.text = stringToken, l.textBlock()
+		t.raw = l.kotlin
+	case first == '"' || first == '\'':
+		t.kind, t.text = stringToken, l.quoted(string(first))
+	default:
+		if slices.ContainsFunc(twoCharacterOperators, l.at) {
+			size = 2
 		}
+		t.text = l.text[l.next : l.next+size]
+		l.next += size
 	}
-	return strings.TrimSpace(strings.TrimSuffix(text.String(), `"""`))
+	return t, true
 }
 
-// unescape reads the escapes that Java shares with Go. Any other stands for its second character.
-func unescape(text string) string {
-	var out strings.Builder
-	for text != "" {
-		r, _, rest, err := strconv.UnquoteChar(text, 0)
-		if err != nil {
-			text = text[1:]
-			continue
-		}
-		out.WriteRune(r)
-		text = rest
-	}
-	return out.String()
-}
-
-// maxNesting bounds the depth of the tree. What lies deeper is skipped, and the file is reported.
-const maxNesting = 1000
-
-// parser reads the tokens from next up to end.
-type parser struct {
-	file      *File
-	kotlin    bool
-	tokens    []token
-	next, end int
-	depth     int
-	tooDeep   bool
-}
-
-func (p *parser) more() bool { return p.next < p.end }
-
-// peek looks ahead, and gives an empty token past the end.
-func (p *parser) peek(ahead int) token {
-	if p.next+ahead >= p.end {
-		return token{}
-	}
-	return p.tokens[p.next+ahead]
-}
-
-func (t token) is(texts ...string) bool {
-	return t.kind != scanner.String && slices.Contains(texts, t.text)
-}
-func (t token) isName() bool              { return t.kind == scanner.Ident }
-func (p *parser) at(texts ...string) bool { return p.peek(0).is(texts...) }
-
-func (p *parser) accept(texts ...string) bool {
-	found := p.at(texts...)
-	if found {
-		p.next++
-	}
-	return found
-}
-
-// skip passes one token, or a bracket with all that it holds.
-func (p *parser) skip() token {
-	t := p.peek(0)
-	p.next = min(max(p.next, t.closer)+1, p.end)
-	return t
-}
-
-// continues reports whether the next token is one of texts, and is part of the same statement.
-func (p *parser) continues(texts ...string) bool {
-	return p.at(texts...) && (!p.kotlin || !p.peek(0).startsLine)
-}
-
-// descend counts one more level of nesting. Where it returns true, the caller lowers depth again.
-func (p *parser) descend() bool {
-	if p.depth >= maxNesting {
-		p.tooDeep, p.next = true, p.end
-		return false
-	}
-	p.depth++
-	return true
-}
-
-// inside calls read until the tokens within the next bracket are used up, and passes the bracket.
-func (p *parser) inside(read func()) {
-	closer, end := p.peek(0).closer, p.end
-	if closer == 0 || !p.descend() {
-		return
-	}
-	p.next, p.end = p.next+1, min(closer, end)
-	p.repeat(read)
-	p.next, p.end, p.depth = min(closer+1, end), end, p.depth-1
-}
-
-// repeat calls read until the tokens are used up, and skips those that it does not take.
-func (p *parser) repeat(read func()) {
-	for p.more() {
-		before := p.next
-		if read(); p.next == before {
-			p.skip()
+func (l *lexer) skipSpaceAndComments() {
+	for {
+		l.take(unicode.IsSpace)
+		switch {
+		case l.at("//"):
+			l.take(func(r rune) bool { return r != '\n' })
+		case l.at("/*"):
+			l.skipBlockComment()
+		default:
+			return
 		}
 	}
 }
 
-// typeArguments passes <...> where it holds only types, and returns the last name in it.
-func (p *parser) typeArguments() (last string, ok bool) {
-	const longest = 200
-	if !p.at("<") {
-		return "", false
-	}
-	for i, depth := 0, 0; i < longest; i++ {
-		switch t := p.peek(i); {
-		case t.is("<"):
+// skipBlockComment passes /* ... */. In Kotlin such comments nest.
+func (l *lexer) skipBlockComment() {
+	l.advance(2)
+	for depth := 1; depth > 0 && l.next < len(l.text); {
+		switch {
+		case l.at("*/"):
+			depth--
+			l.advance(2)
+		case l.kotlin && l.at("/*"):
 			depth++
-		case t.is(">"):
-			if depth--; depth == 0 {
-				p.next += i + 1
-				return last, true
-			}
-		case t.isName():
-			last = t.text
-		case !t.is(",", ".", "?", "*", "[", "]", "&", ":", "@"):
-			return "", false
+			l.advance(2)
+		default:
+			l.next++
 		}
 	}
-	return "", false
 }
 
-// typeName passes a type. It returns its simple name, and the last name among its arguments.
-func (p *parser) typeName() (name, element string) {
-	for p.peek(0).isName() {
-		name = p.skip().text
-		element = name
-		if last, _ := p.typeArguments(); last != "" {
-			element = last
-		}
-		if !p.at(".") || !p.peek(1).isName() {
-			break
-		}
-		p.next++
+// number reads a number, without the suffix that gives its type.
+func (l *lexer) number() string {
+	start := l.next
+	l.take(continuesName)
+	if l.at(".") && l.next+1 < len(l.text) && isDigit(rune(l.text[l.next+1])) {
+		l.next++
+		l.take(continuesName)
 	}
-	for p.at("[") && p.peek(1).is("]") || p.kotlin && p.at("?") {
-		p.skip()
+	text := l.text[start:l.next]
+	if strings.ContainsAny(text, "xX") {
+		return strings.TrimRight(text, "lL")
 	}
-	return name, element
+	return strings.TrimRight(text, "lLfFdD")
 }
