@@ -9,9 +9,6 @@ import (
 	"github.com/mqdual/mqdual/pkg/lint"
 )
 
-// maxExpansions bounds the placeholders within one value.
-const maxExpansions = 1000
-
 // Env is the properties of one application in one environment. It is not safe for concurrent use.
 type Env struct {
 	// Profiles are the active profiles. The first is the environment's.
@@ -35,8 +32,13 @@ type layered struct {
 
 // NewEnv stacks layers, of which a later one beats an earlier one. maven are the layers for @x@.
 func NewEnv(profiles []string, layers, maven []Layer) *Env {
-	e := &Env{Profiles: profiles, entries: map[string]layered{}, variables: map[string]layered{}, maven: map[string]layered{}, read: map[string]bool{}}
+	e := &Env{
+		Profiles: profiles, read: map[string]bool{},
+		entries: map[string]layered{}, variables: map[string]layered{}, maven: map[string]layered{},
+	}
+	listItems := map[string][]string{}
 	for _, layer := range layers {
+		e.dropReplacedLists(layer, listItems)
 		for _, entry := range layer.Entries {
 			if layer.Variables {
 				e.variables[variableName(entry.Key)] = layered{entry, layer.Specific}
@@ -52,6 +54,34 @@ func NewEnv(profiles []string, layers, maven []Layer) *Env {
 		}
 	}
 	return e
+}
+
+// dropReplacedLists removes the lists that a layer sets again, as Spring takes a whole list from one
+// source. listItems has the relaxed keys below each list so far, and gains the layer's.
+func (e *Env) dropReplacedLists(layer Layer, listItems map[string][]string) {
+	added := map[string][]string{}
+	for _, entry := range layer.Entries {
+		list, isItem := listOf(entry.Key)
+		for _, key := range listItems[list] {
+			delete(e.entries, key)
+		}
+		delete(listItems, list)
+		if isItem {
+			delete(e.entries, list)
+			added[list] = append(added[list], Relaxed(entry.Key))
+		}
+	}
+	maps.Copy(listItems, added)
+}
+
+var listIndex = lint.Pattern(`\[\d+\]`)
+
+// listOf returns the relaxed key of the outermost list that a key is in, or else of the key itself.
+func listOf(key string) (list string, isItem bool) {
+	if index := listIndex().FindStringIndex(key); index != nil {
+		return Relaxed(key[:index[0]]), true
+	}
+	return Relaxed(key), false
 }
 
 // Keys are all the keys in their relaxed form, sorted.
@@ -79,7 +109,8 @@ func (e *Env) Children(key string) []string {
 			for i, part := range strings.Split(relaxed, ".") {
 				own := strings.TrimPrefix(parent+"."+part, ".")
 				if !seen[own] {
-					seen[own], e.children[parent] = true, append(e.children[parent], written[i])
+					seen[own] = true
+					e.children[parent] = append(e.children[parent], written[i])
 				}
 				parent = own
 			}
@@ -132,109 +163,4 @@ func (e *Env) get(key string, exact bool) (lint.Value, bool) {
 		}
 		items = append(items, lint.Value{Text: ","}, e.expandEntry(item))
 	}
-}
-
-func (e *Env) expandEntry(entry layered) lint.Value {
-	e.Distinct = e.Distinct || entry.specific
-	name := entry.Key + " " + entry.At.String()
-	if slices.Contains(e.expanding, name) {
-		return lint.Value{Text: "${" + entry.Key + "}", Unresolved: "${" + entry.Key + "} refers to itself, in a cycle of placeholders"}
-	}
-	e.expanding = append(e.expanding, name)
-	defer func() { e.expanding = e.expanding[:len(e.expanding)-1] }()
-	return lint.Join(lint.Value{Origins: []lint.Location{entry.At}}, e.expand(entry.Text))
-}
-
-// Expand replaces the placeholders of a value from code.
-func (e *Env) Expand(value lint.Value) lint.Value {
-	if !value.Known() {
-		return value
-	}
-	e.expansions = 0
-	return lint.Join(e.expand(value.Text), lint.Value{Origins: value.Origins, Assumed: value.Assumed})
-}
-
-var opening = lint.Pattern(`\$\{|#\{|[\x{E000}\x{E001}]`)
-
-func (e *Env) expand(text string) lint.Value {
-	if !strings.ContainsAny(text, "{"+mavenMark+templateMark) {
-		return lint.Value{Text: text}
-	}
-	var parts []lint.Value
-	for {
-		open := opening().FindStringIndex(text)
-		if open == nil {
-			return lint.Join(append(parts, lint.Value{Text: text})...)
-		}
-		if e.expansions++; e.expansions > maxExpansions {
-			return lint.Value{Text: "?", Unresolved: "the value expands to over 1,000 placeholders"}
-		}
-		mark, rest := text[open[0]:open[1]], text[open[1]:]
-		parts = append(parts, lint.Value{Text: text[:open[0]]})
-		var inner string
-		if strings.HasSuffix(mark, "{") {
-			end := outsideBraces(rest, '}')
-			if end < 0 {
-				return lint.Join(append(parts, lint.Value{Text: mark + rest})...)
-			}
-			inner, text = rest[:end], rest[end+1:]
-		} else {
-			inner, text, _ = strings.Cut(rest, mark)
-		}
-		parts = append(parts, e.reference(mark, inner))
-	}
-}
-
-func (e *Env) reference(mark, inner string) lint.Value {
-	switch mark {
-	case "#{":
-		return lint.Value{Text: "#{" + inner + "}", Unresolved: "a #{...} expression is evaluated at run time"}
-	case mavenMark:
-		if entry, ok := e.maven[inner]; ok {
-			return e.expandEntry(entry)
-		}
-		return lint.Value{Text: "@" + inner + "@", Unresolved: "@" + inner + "@ is not a property of the build"}
-	case templateMark:
-		if entry, ok := e.variables[variableName(inner)]; ok && !strings.Contains(entry.Text, templateMark) {
-			return e.expandEntry(entry)
-		}
-		return lint.Value{Text: "{{" + inner + "}}", Unresolved: strings.TrimPrefix(inner+" is filled in at deployment", " is ")}
-	}
-	name, fallback, hasFallback := inner, "", false
-	if colon := outsideBraces(inner, ':'); colon >= 0 {
-		name, fallback, hasFallback = inner[:colon], inner[colon+1:], true
-	}
-	key := e.expand(name)
-	if !key.Known() {
-		return key
-	}
-	// Spring relaxes only a placeholder that is written in kebab case.
-	if value, ok := e.get(key.Text, key.Text != strings.ToLower(key.Text) || strings.Contains(key.Text, "_")); ok {
-		return value
-	}
-	if entry, ok := e.maven[key.Text]; ok {
-		return e.expandEntry(entry)
-	}
-	if !hasFallback {
-		return Missing(key.Text)
-	}
-	value := e.expand(fallback)
-	value.Assumed = value.Assumed || !strings.Contains(key.Text, ".")
-	return value
-}
-
-// outsideBraces finds the first wanted byte that is not within nested braces, or returns -1.
-func outsideBraces(text string, wanted byte) int {
-	depth := 0
-	for i := range len(text) {
-		switch {
-		case text[i] == wanted && depth == 0:
-			return i
-		case text[i] == '{':
-			depth++
-		case text[i] == '}':
-			depth--
-		}
-	}
-	return -1
 }

@@ -96,8 +96,11 @@ func containers(workload Resource, pod *yaml.Node, at locator) (resources []Reso
 	for _, container := range child(pod, "containers").Content {
 		image := scalar(container, "image")
 		image, _, _ = strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
+		image, _, _ = strings.Cut(image, "@")
 		resource := workload
-		resource.Container, resource.References, resource.Uses = true, map[string]string{}, slices.Clone(workload.Uses)
+		resource.Container = true
+		resource.References = map[string]string{}
+		resource.Uses = slices.Clone(workload.Uses)
 		resource.Names = []string{workload.Names[0], scalar(container, "name"), image}
 		for _, from := range child(container, "envFrom").Content {
 			resource.Uses = append(resource.Uses, scalar(from, "configMapRef", "name"))

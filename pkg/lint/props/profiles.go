@@ -45,7 +45,11 @@ func Matches(expression string, active []string) bool {
 	sequence = func() bool {
 		result := operand()
 		for operator := next(); operator != "" && operator != ")"; operator = next() {
-			if other := operand(); operator == "&" {
+			if operator == "," { // It separates whole expressions.
+				return sequence() || result
+			}
+			other := operand()
+			if operator == "&" {
 				result = result && other
 			} else {
 				result = result || other

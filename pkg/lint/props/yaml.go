@@ -2,9 +2,7 @@ package props
 
 import (
 	"errors"
-	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -12,13 +10,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mqdual/mqdual/pkg/lint"
-)
-
-// Limits on what a YAML file expands to through its aliases.
-const (
-	maxValues   = 500_000
-	maxDepth    = 100
-	maxKeyBytes = 64 << 20
 )
 
 // Text that a build or a chart fills in is not YAML yet. These private-use characters stand around
@@ -88,87 +79,4 @@ func syntaxError(err error, at locator) error {
 		message = "a value starts with * but names no anchor" // The library quotes the value.
 	}
 	return &Error{at(max(line, 1), 1), "not valid YAML: " + message}
-}
-
-// flattener turns documents into dotted keys. Its limits hold over all the documents of a file.
-type flattener struct {
-	at               locator
-	values, keyBytes int
-	entries          []Entry
-}
-
-func (f *flattener) flatten(document *yaml.Node) (Layer, error) {
-	f.entries = nil
-	err := f.add("", document, document, 0)
-	return Layer{Entries: f.entries}, err
-}
-
-func (f *flattener) add(key string, named, node *yaml.Node, depth int) error {
-	f.values, f.keyBytes = f.values+1, f.keyBytes+len(key)
-	if f.values > maxValues || f.keyBytes > maxKeyBytes || depth > maxDepth {
-		return &Error{f.at(named.Line, named.Column),
-			fmt.Sprintf("the file expands to over %d values or %d levels; look for aliases that multiply or include themselves", maxValues, maxDepth)}
-	}
-	switch node.Kind {
-	case yaml.AliasNode:
-		return f.add(key, named, node.Alias, depth+1)
-	case yaml.MappingNode:
-		return f.addMapping(key, node, depth)
-	case yaml.SequenceNode:
-		for i, item := range node.Content {
-			if err := f.add(key+"."+strconv.Itoa(i), item, item, depth+1); err != nil {
-				return err
-			}
-		}
-		// The joined list hides the longer list of a lower layer.
-		if !slices.ContainsFunc(node.Content, func(item *yaml.Node) bool { return item.Kind != yaml.ScalarNode }) {
-			texts := make([]string, len(node.Content))
-			for i, item := range node.Content {
-				texts[i] = item.Value
-				f.keyBytes += len(item.Value)
-			}
-			f.entries = append(f.entries, Entry{key, strings.Join(texts, ","), f.at(named.Line, named.Column)})
-		}
-	default:
-		text := strings.TrimSpace(node.Value)
-		if node.ShortTag() == "!!null" {
-			text = ""
-		}
-		f.entries = append(f.entries, Entry{key, text, f.at(named.Line, named.Column)})
-	}
-	return nil
-}
-
-func (f *flattener) addMapping(key string, node *yaml.Node, depth int) error {
-	// Merged mappings go first, and the first of them last, since a later entry wins.
-	for pair := range slices.Chunk(node.Content, 2) {
-		if pair[0].ShortTag() != "!!merge" {
-			continue
-		}
-		merged := pair[1:]
-		if pair[1].Kind == yaml.SequenceNode {
-			merged = pair[1].Content
-		}
-		for _, source := range slices.Backward(merged) {
-			if err := f.add(key, pair[0], source, depth+1); err != nil {
-				return err
-			}
-		}
-	}
-	seen := map[string]bool{}
-	for pair := range slices.Chunk(node.Content, 2) {
-		name, value := pair[0].Value, pair[1]
-		if pair[0].ShortTag() == "!!merge" {
-			continue
-		}
-		if seen[name] && value.Kind == yaml.ScalarNode {
-			// A key comes twice in the branches of a template, and which one counts is not known.
-			value = &yaml.Node{Kind: yaml.ScalarNode, Value: templateMark + templateMark}
-		}
-		seen[name] = true
-		if err := f.add(strings.TrimPrefix(key+"."+name, "."), pair[0], value, depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
 }
