@@ -18,9 +18,6 @@ import (
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
-// followEvery is the pause between two looks for new messages.
-const followEvery = 200 * time.Millisecond
-
 // Query says which messages to show. All of its conditions must hold.
 type Query struct {
 	Topic string
@@ -214,36 +211,16 @@ func (r *reading) seek(spans []cluster.Span) {
 	}
 }
 
-// follow looks for new messages in rounds. It outlasts any outage, and then shows what came meanwhile.
-func (r *reading) follow(ctx context.Context) error {
-	r.lost = r.Incomplete
-	for r.Limit == 0 || r.Shown < r.Limit {
-		if err := cluster.Sleep(ctx, followEvery); err != nil {
-			return err
-		}
-		spans, unread := r.chosen(r.cursor.Ahead(ctx, time.Time{}))
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		r.noteBrokers(spans)
-		r.Incomplete = r.lost
-		if r.judge != nil {
-			r.judge.forget()
-		}
-		if err := r.showMerged(ctx, spans); err != nil {
-			return err
-		}
-		r.problems(unread)
-		if !r.Incomplete && len(r.reported) > 0 {
-			clear(r.reported)
-			r.observer.Note("every queue can be read again")
-		}
-	}
-	return nil
-}
-
 func (r *reading) matches(m *message.Message) bool {
-	return (r.Key == "" || slices.Contains(m.Keys(), r.Key)) && (r.ID == "" || hasID(m, r.ID) || r.upperID != "" && hasID(m, r.upperID)) && r.Filter.AcceptsTag(m)
+	switch {
+	case r.Offset != nil && m.Offset < *r.Offset: // Following can begin before that offset exists.
+		return false
+	case r.Key != "" && !slices.Contains(m.Keys(), r.Key):
+		return false
+	case r.ID != "" && !hasID(m, r.ID) && (r.upperID == "" || !hasID(m, r.upperID)):
+		return false
+	}
+	return r.Filter.AcceptsTag(m)
 }
 
 func hasID(m *message.Message, id string) bool {
