@@ -12,6 +12,11 @@ import (
 
 // aim sets every queue's target.
 func (p *Plan) aim(ctx context.Context, request Request) error {
+	if !request.Create {
+		if err := p.checkKeepsOffsets(ctx); err != nil {
+			return err
+		}
+	}
 	switch target := request.Target; target.Kind {
 	case ToEarliest:
 		p.aimEach(func(queue cluster.Queue) int64 { return p.now.ranges[queue].Min })
@@ -155,6 +160,19 @@ func (p *Plan) followedProgress(
 	}
 	if len(state.online.Members) > 0 {
 		p.note("Group %s on %s is still online. Whatever it consumes from now on, %s will get as well.", name, site.Identity.Cluster, p.Group)
+		return site.progress(ctx, state, queues)
+	}
+	pulled, err := site.pullOffsets(ctx, name, queues)
+	if err != nil {
+		return nil, err
+	}
+	var ahead int64
+	for _, queue := range queues {
+		ahead += max(min(pulled[queue], at.ranges[queue].Max)-at.backlog(queue).Next, 0)
+	}
+	if ahead > 0 {
+		p.note("Before it stopped, %s on %s had fetched %s beyond its offsets. Any that it had handled, %s will get as well.",
+			name, site.Identity.Cluster, words.Count(ahead, "message"), p.Group)
 	}
 	return site.progress(ctx, state, queues)
 }

@@ -120,9 +120,16 @@ func TestLiveAndBroadcastGroupsAreRefused(t *testing.T) {
 			testbed.Eventually(t, "the broadcast offsets", func() bool { return len(c.Offsets(t, o.group+"@broadcast", o.topic)) > 0 })
 			member.Kill()
 			testbed.Eventually(t, "the member's end", func() bool { return len(c.Members(t, o.group)) == 0 })
-			o.execute("earliest").want(4, "broadcasts")
+		} else { // It remembers only that the group has read.
+			member.Await(t, 10)
+			member.Kill()
+			testbed.Eventually(t, "the member's end", func() bool { return len(c.Members(t, o.group)) == 0 })
 		}
+		o.execute("earliest").want(4, "broadcasts")
 		o.wantOffsets(none)
+		if !c.Is5() {
+			o.execute("earliest", "--create").want(0)
+		}
 	})
 }
 

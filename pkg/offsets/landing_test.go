@@ -182,3 +182,21 @@ func undoLands(t *testing.T, c *testbed.Cluster) {
 	testbed.Eventually(t, "its commits", func() bool { return c.Committed(t, o.group, o.topic) == 33 })
 	o.execute(strconv.FormatInt(pause().UnixMilli(), 10), "--online").want(0, "nothing left to write")
 }
+
+// A 5.x broker without useServerSideResetOffset sends each queue to the first message at or after the timestamp.
+func landByExactSearch(t *testing.T, c *testbed.Cluster) {
+	o, since := caughtUp(t, c)
+	time.Sleep(100 * time.Millisecond)
+	o.fill(1, none, none)
+	o.consume(testbed.MemberOptions{Client: testbed.GoClient})
+	o.throughRelay().rewrite(wire.BrokerConfig, "useServerSideResetOffset=true", "useServerSideResetOffset=false")
+	for _, millis := range []string{since, strconv.FormatInt(c.Read(t, testbed.Queue(o.topic, 0))[10].StoredMillis, 10)} {
+		plan := o.preview(millis, "--online", "-o", "json").want(0).record()
+		at, _ := strconv.ParseInt(millis, 10, 64) // It was formatted above.
+		exact := o.firstFrom(at)
+		o.wantLanding(plan, exact)
+		if plan.Queues[0].To != exact[0] || plan.Queues[1].To != exact[1] {
+			t.Errorf("it lands on %d and %d, want %v", plan.Queues[0].To, plan.Queues[1].To, exact)
+		}
+	}
+}

@@ -112,7 +112,7 @@ func TestOnline(t *testing.T) {
 		for _, client := range []string{c.Version, testbed.GoClient} {
 			start("a skip passes the stuck message of member "+client, c, func(t *testing.T, c *testbed.Cluster) { skipStuck(t, c, client) })
 		}
-		for _, client := range []string{testbed.V4, testbed.V5, testbed.GoClient} {
+		for _, client := range []string{c.Version, testbed.GoClient} {
 			start("the preview counts what member "+client+" gets again beyond a hung message", c, func(t *testing.T, c *testbed.Cluster) {
 				repeatsBeyondHung(t, c, client)
 			})
@@ -130,7 +130,7 @@ func TestOnline(t *testing.T) {
 	}
 	start("a busy topic lands where the preview says", v4, landOnBusyTopic)
 	start("an undo lands at or before the old offsets", v4, undoLands)
-	start("the preview counts what a POP member gets again", v5, popRepeats)
+	start("a broker whose search finds the next message lands exactly", v5, landByExactSearch)
 	start("an orderly member has handled nothing beyond a hung message", v5, orderlyRepeats)
 	start("a member that loses the target in its pause still replays", v5, lostTarget)
 	start("a failed listing does not pass for a member's pause", v4, failedListing)

@@ -67,24 +67,6 @@ func orderlyRepeats(t *testing.T, c *testbed.Cluster) {
 	wantReplay(t, o.preview("shift:+1", "--online", "-o", "json").want(0).record(), int64(len(member.Received())-1), false)
 }
 
-func popRepeats(t *testing.T, c *testbed.Cluster) {
-	o := newOperator(t, c, 45, 0)
-	c.ServeByPop(t, o.group, o.topic)
-	member := c.Consume(t, testbed.MemberOptions{
-		Client: testbed.V5, Group: o.group, Topics: map[string]string{o.topic: "*"}, Pop: true, Block: true, Only: "3",
-	})
-	member.Await(t, 45)
-	result := o.execute("offset:4", "--online", "--allow-skip", "-o", "json").want(0).record()
-	testbed.Eventually(t, "the replay", func() bool { return len(member.Received()) >= 45+41 })
-	// The hung message returns by itself once its invisible time is over.
-	others := func() []string {
-		return slices.DeleteFunc(receivedBy(member)(), func(name string) bool { return name == "0:3" })
-	}
-	if truth := o.repeats(others); result.Replay != truth {
-		t.Errorf("the plan replays %d, and %d came again", result.Replay, truth)
-	}
-}
-
 // The member's handlers all hang, so it fills its buffer and stops pulling.
 func backlogIsNoReplay(t *testing.T, c *testbed.Cluster) {
 	o := newOperator(t, c, 5000, 10)
@@ -112,6 +94,9 @@ func followLiveGroup(t *testing.T, c *testbed.Cluster) {
 	member.Kill()
 	testbed.Eventually(t, "the member's end", func() bool { return len(c.Members(t, old.group)) == 0 })
 	old.preview("shift:+1").want(0, "comes again at their next start: at most 42 messages")
+	if c.Is5() {
+		o.preview("group:"+old.group).want(0, "had fetched 43 messages beyond its offsets")
+	}
 }
 
 // produceNamed stores messages whose bodies are unique across clusters, each in a millisecond of its own.

@@ -42,6 +42,7 @@ const (
 	MemberOffsets    = 223
 	RunningInfo      = 307
 	Send             = 310
+	BrokerStats      = 315
 	SendBatch        = 320
 	QueueEntries     = 321
 )
