@@ -91,12 +91,16 @@ func (p *Plan) ownProgress(ctx context.Context) (map[cluster.Queue]progress, err
 	return own, nil
 }
 
+// noteAhead says what live members add to the replay.
 func (p *Plan) noteAhead(ahead int64) {
 	text := ""
 	if ahead > 0 {
 		text = fmt.Sprintf("%s that the members have handled, or may have, beyond the committed offsets.", words.Count(ahead, "message"))
 	}
 	p.replaceNote("The replay includes ", text)
+	if p.options.Online && len(p.Members) > 0 && p.Changes() {
+		p.note("The members go on consuming. What they handle beyond the targets until the reset reaches them comes again too.")
+	}
 }
 
 // noteStoppedAhead warns where a stopped group is moved past a message that may have hung. What its
