@@ -13,8 +13,10 @@ import (
 
 // addCompletions offers the config's names wherever a command takes one. It contacts nothing.
 func addCompletions(env *base.Env, command *cobra.Command) {
-	clusters, consumers := completeFrom(env, (*config.Config).ClusterNames), completeFrom(env, (*config.Config).ConsumerNames)
-	for flag, complete := range map[string]cobra.CompletionFunc{"cluster": clusters, "only": consumers, "group": completeFrom(env, groupNames)} {
+	clusters := completeFrom(env, (*config.Config).ClusterNames)
+	consumers := completeFrom(env, (*config.Config).ConsumerNames)
+	groups := completeFrom(env, groupNames)
+	for flag, complete := range map[string]cobra.CompletionFunc{"cluster": clusters, "only": consumers, "group": groups} {
 		if command.LocalFlags().Lookup(flag) != nil {
 			_ = command.RegisterFlagCompletionFunc(flag, complete) // It exists, and has no other.
 		}

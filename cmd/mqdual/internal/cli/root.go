@@ -1,4 +1,5 @@
-// Package cli is the mqdual command: flags in, tables or JSON out, one file per command.
+// Package cli is the root of the mqdual command, and turns errors into exit codes. Each command has a
+// package under it, in which command.go reads the flags into an Options struct for its run function.
 package cli
 
 import (
@@ -78,8 +79,20 @@ func rootCommand(env *base.Env) *cobra.Command {
 	flags.StringVar(&env.ConfigFile, "config", "", "config `FILE` (default $MQDUAL_CONFIG, ./mqdual.yaml, or the user's)")
 	flags.StringArrayVarP(&env.NameServers, "name-server", "n", nil, "a cluster as `[NAME=]ADDRS`, in place of the config's; repeatable")
 	flags.StringVar(&env.Timezone, "tz", "", "time `ZONE` for times that name none (default the config's, or the local one)")
-	root.AddCommand(run.Command(env), ctl.Command(env), lag.Command(env), lint.Command(env), reset.Command(env), peek.Command(env), reconcile.Command(env), dlq.Command(env))
-	root.AddCommand(broker.Command(env), initcmd.Command(env), demo.Command(env), manCommand())
+	root.AddCommand(
+		run.Command(env),
+		ctl.Command(env),
+		lag.Command(env),
+		lint.Command(env),
+		reset.Command(env),
+		peek.Command(env),
+		reconcile.Command(env),
+		dlq.Command(env),
+		broker.Command(env),
+		initcmd.Command(env),
+		demo.Command(env),
+		manCommand(),
+	)
 	addCompletions(env, root)
 	return root
 }

@@ -64,7 +64,8 @@ func (f *configFile) poll(now time.Time, apply func([]Spec) error) (changed bool
 	defer f.mu.Unlock()
 	text := f.read()
 	if text != f.seen {
-		f.seen, f.seenSince = text, now
+		f.seen = text
+		f.seenSince = now
 	}
 	lostLineEnd := strings.HasSuffix(f.running, "\n") && !strings.HasSuffix(text, "\n")
 	wait := settleTime
@@ -96,7 +97,8 @@ func (f *configFile) judge(text string, apply func([]Spec) error) error {
 	if f.read() != text {
 		return errors.Join(errStillChanging, discard(specs))
 	}
-	if f.judged = text; err == nil {
+	f.judged = text
+	if err == nil {
 		err = apply(specs)
 	}
 	if err == nil {

@@ -1,8 +1,6 @@
 package service
 
 import (
-	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -12,33 +10,15 @@ import (
 	"github.com/mqdual/mqdual/pkg/consume"
 )
 
-// ServeReadiness answers 200 while any consumer is ready, so that one dead cluster does not take
-// the others out of service. The parameters cluster and consumer narrow the question.
-func (s *Service) ServeReadiness(w http.ResponseWriter, r *http.Request) {
-	cluster, name := r.URL.Query().Get("cluster"), r.URL.Query().Get("consumer")
-	consumers := slices.DeleteFunc(s.Status().Consumers, func(c control.Consumer) bool {
-		return cluster != "" && cluster != c.Cluster || name != "" && name != c.Consumer
-	})
-	if len(consumers) == 0 {
-		http.Error(w, "no such consumer", http.StatusNotFound)
-		return
-	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	if !slices.ContainsFunc(consumers, func(c control.Consumer) bool { return c.Ready }) {
-		w.WriteHeader(http.StatusServiceUnavailable)
-	}
-	for _, c := range consumers {
-		fmt.Fprintf(w, "cluster=%q consumer=%q ready=%t state=%s\n", c.Cluster, c.Consumer, c.Ready, c.State)
-	}
-}
-
 // Describe sends nothing, which tells Prometheus that the series come and go.
 func (s *Service) Describe(chan<- *prometheus.Desc) {}
 
 // Collect contacts no broker. A figure that is unknown has no series.
 func (s *Service) Collect(out chan<- prometheus.Metric) {
 	s.mu.Lock()
-	status, consumers, reloads, refused := s.status(), s.consumers, s.reloads, s.refusedReloads
+	status := s.status()
+	consumers := s.consumers
+	reloads, refused := s.reloads, s.refusedReloads
 	s.mu.Unlock()
 
 	run := series{out: out, prefix: "mqdual_"}
@@ -51,12 +31,14 @@ func (s *Service) Collect(out chan<- prometheus.Metric) {
 		one := series{out: out, prefix: "mqdual_consumer_"}.with("cluster", c.Cluster).with("consumer", c.Consumer).with("group", c.Group)
 		one.consumer(c)
 		calls, seconds, upTo := consumers[c.Name].sink.totals()
-		out <- prometheus.MustNewConstHistogram(one.describe("handler_seconds", "How long the sink took for one call."), calls, seconds, upTo, one.values...)
+		handler := one.describe("handler_seconds", "How long the sink took for one call.")
+		out <- prometheus.MustNewConstHistogram(handler, calls, seconds, upTo, one.values...)
 	}
 }
 
 func (s series) consumer(c control.Consumer) {
-	for _, state := range []consume.State{consume.Stopped, consume.Starting, consume.Suspended, consume.SinkDown, consume.Troubled, consume.Running} {
+	states := []consume.State{consume.Stopped, consume.Starting, consume.Suspended, consume.SinkDown, consume.Troubled, consume.Running}
+	for _, state := range states {
 		s.with("state", string(state)).gauge("state", "1 for the consumer's state.", flag(c.State == string(state)))
 	}
 	s.gauge("ready", "1 while it is in its group and its sink is not down.", flag(c.Ready))
@@ -97,7 +79,8 @@ type series struct {
 
 func (s series) with(label, value string) series {
 	// A cluster's name can come from a flag, and so hold any bytes.
-	s.labels, s.values = append(slices.Clip(s.labels), label), append(slices.Clip(s.values), strings.ToValidUTF8(value, "?"))
+	s.labels = append(slices.Clip(s.labels), label)
+	s.values = append(slices.Clip(s.values), strings.ToValidUTF8(value, "?"))
 	return s
 }
 

@@ -26,7 +26,8 @@ func (s *Service) followConfig(ctx context.Context, reload <-chan os.Signal) {
 		case <-reload:
 			_, _ = s.Reload() // It logs how it went.
 		case now := <-polls:
-			if changed, err := s.file.poll(now, s.apply); changed {
+			changed, err := s.file.poll(now, s.apply)
+			if changed {
 				s.noteReload(err)
 			}
 		}
@@ -44,7 +45,8 @@ func (s *Service) Reload() (done control.Reloaded, err error) {
 		done, err = s.change(specs)
 		return err
 	})
-	if s.noteReload(err); err != nil {
+	s.noteReload(err)
+	if err != nil {
 		err = config.Errorf("%v\nThe old config is still running.", err)
 	}
 	return done, err
@@ -57,7 +59,8 @@ func (s *Service) apply(specs []Spec) error {
 
 func (s *Service) noteReload(err error) {
 	s.mu.Lock()
-	if s.configError = err; err == nil {
+	s.configError = err
+	if err == nil {
 		s.reloads++
 	} else {
 		s.refusedReloads++
@@ -82,31 +85,40 @@ func (s *Service) change(specs []Spec) (control.Reloaded, error) {
 	for _, spec := range specs {
 		before := s.consumers[spec.name()]
 		c := newConsumer(spec, before)
-		switch next[spec.name()] = c; {
+		next[spec.name()] = c
+		switch {
 		case before == nil:
-			add, done.Started = append(add, c.runnable()), append(done.Started, spec.Name)
+			add = append(add, c.runnable())
+			done.Started = append(done.Started, spec.Name)
 		case !reflect.DeepEqual(before.spec.fixed(), spec.fixed()):
-			add, done.Restarted = append(add, c.runnable()), append(done.Restarted, spec.Name)
+			add = append(add, c.runnable())
+			done.Restarted = append(done.Restarted, spec.Name)
 		default:
-			kept, c.sink, c.progress = append(kept, spec), before.sink, before.progress
+			kept = append(kept, spec)
+			c.sink = before.sink
+			c.progress = before.progress
 		}
 	}
 	var stop []consume.Selector
 	for _, name := range slices.SortedFunc(maps.Keys(s.consumers), compareNames) {
 		if next[name] == nil {
-			stop, done.Stopped = append(stop, s.consumers[name].spec.selector()), append(done.Stopped, name.Consumer)
+			stop = append(stop, s.consumers[name].spec.selector())
+			done.Stopped = append(done.Stopped, name.Consumer)
 		}
 	}
-	if err := s.runner.Replace(stop, add...); err != nil {
+	err := s.runner.Replace(stop, add...)
+	if err != nil {
 		return done, errors.Join(err, discard(specs))
 	}
 
-	previous, err := s.consumers, discard(kept)
+	err = discard(kept)
+	previous := s.consumers
 	s.consumers = next
 	for _, spec := range kept {
 		before, c := previous[spec.name()], next[spec.name()]
 		if !reflect.DeepEqual(before.values().Settings(), c.values().Settings()) {
-			err, done.Adjusted = errors.Join(err, s.enforce(c, before.values())), append(done.Adjusted, spec.Name)
+			err = errors.Join(err, s.enforce(c, before.values()))
+			done.Adjusted = append(done.Adjusted, spec.Name)
 		}
 	}
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package service makes a consume.Runner something to operate: it follows the config file, takes
-// ctl's changes, and reports status, readiness and metrics.
+// Package service makes a consume.Runner something to operate: it builds consumers and sinks from the
+// config, follows the config file, takes ctl's changes, and reports status, readiness and metrics.
 package service
 
 import (
@@ -71,16 +71,19 @@ func New(options Options) (*Service, error) {
 		return nil, err
 	}
 	if options.File != "" {
-		if s.process.Config, err = filepath.Abs(options.File); err != nil {
+		s.process.Config, err = filepath.Abs(options.File)
+		if err != nil {
 			return nil, errors.Join(err, discard(specs))
 		}
 	}
 	runnable := make([]consume.Consumer, len(specs))
 	for i, spec := range specs {
 		c := newConsumer(spec, nil)
-		s.consumers[spec.name()], runnable[i] = c, c.runnable()
+		s.consumers[spec.name()] = c
+		runnable[i] = c.runnable()
 	}
-	if s.runner, err = consume.NewRunner(options.Options, runnable...); err != nil {
+	s.runner, err = consume.NewRunner(options.Options, runnable...)
+	if err != nil {
 		return nil, errors.Join(err, discard(specs))
 	}
 	return s, nil
@@ -118,7 +121,8 @@ func (c *consumer) values() control.Values { return c.configured.With(c.override
 
 func (c *consumer) runnable() consume.Consumer {
 	runnable := c.spec.Consumer
-	runnable.Sink, runnable.Tuning = c.sink, c.values().Settings().Into(runnable.Tuning)
+	runnable.Sink = c.sink
+	runnable.Tuning = c.values().Settings().Into(runnable.Tuning)
 	return runnable
 }
 

@@ -14,8 +14,8 @@ const (
 	sampleInterval = time.Second
 	// keptSamples is how many of them rates are taken over.
 	keptSamples = 5
-	// stallTime is the least that makes a call stuck or a consumer stalled. A sink whose calls are
-	// long by habit gets stallFactor times its mean.
+	// stallTime is the least that makes a call stuck or a consumer stalled. For a sink whose calls are
+	// usually long, the limit is stallFactor times their mean.
 	stallTime   = 3 * time.Second
 	stallFactor = 3
 )
@@ -74,18 +74,22 @@ func (s *Service) takeSamples() {
 	s.mu.Lock()
 	for _, status := range s.runner.Status() {
 		c := s.consumers[nameOf(status)]
-		latest, p, described := c.sample(status, time.Now()), &c.progress, c.describe(status)
+		latest := c.sample(status, time.Now())
+		p := &c.progress
+		described := c.describe(status)
 		if described.StalledSeconds != nil && !p.stalled {
 			stalled = append(stalled, described)
 		}
-		p.waitingSince, p.stalled = c.waitingSince(status, latest), described.StalledSeconds != nil
+		p.waitingSince = c.waitingSince(status, latest)
+		p.stalled = described.StalledSeconds != nil
 		p.samples = append(p.samples[max(0, len(p.samples)+1-keptSamples):], latest)
 	}
 	s.mu.Unlock()
 	for _, c := range stalled {
 		log := s.log.With("cluster", c.Cluster, "consumer", c.Consumer)
 		if call := c.OldestCall; call != nil && c.State != string(consume.SinkDown) {
-			log.Warn("stalled: the sink does not return", "topic", call.Topic, "broker", call.Broker, "queue", call.Queue, "offset", call.Offset, "id", call.ID)
+			log.Warn("stalled: the sink does not return",
+				"topic", call.Topic, "broker", call.Broker, "queue", call.Queue, "offset", call.Offset, "id", call.ID)
 		}
 	}
 }
@@ -98,7 +102,10 @@ func (s *Service) Status() control.Status {
 }
 
 func (s *Service) status() control.Status {
-	status := control.Status{Schema: control.Schema, Process: s.process, ConfigError: textOf(s.configError), Consumers: s.describeAll(), StalledTogether: []control.Name{}}
+	status := control.Status{
+		Schema: control.Schema, Process: s.process, ConfigError: textOf(s.configError),
+		Consumers: s.describeAll(), StalledTogether: []control.Name{},
+	}
 	var stalled []control.Name
 	for _, c := range status.Consumers {
 		status.Ready = status.Ready || c.Ready
@@ -153,11 +160,12 @@ func (c *consumer) describe(status consume.Status) control.Consumer {
 	if m := status.Oldest; m != nil {
 		described.OldestCall = &control.Call{
 			AgeSeconds: status.OldestAge.Seconds(), Stuck: status.OldestAge.Seconds() >= stallLimit,
-			ID: m.ID(), Topic: m.Topic, Keys: append([]string{}, m.Keys()...), Broker: m.Broker, Queue: m.Queue, Offset: m.Offset, Attempt: m.Attempt,
+			ID: m.ID(), Topic: m.Topic, Keys: append([]string{}, m.Keys()...),
+			Broker: m.Broker, Queue: m.Queue, Offset: m.Offset, Attempt: m.Attempt,
 		}
 	}
 	if status.State == consume.SinkDown {
-		stallLimit = stallTime.Seconds() // Calls that time out are no habit to allow for.
+		stallLimit = stallTime.Seconds() // Calls that timed out have raised the mean, and must not raise the limit.
 	}
 	if since := c.waitingSince(status, latest); !since.IsZero() && latest.at.Sub(since).Seconds() >= stallLimit {
 		described.StalledSeconds = new(latest.at.Sub(since).Seconds())

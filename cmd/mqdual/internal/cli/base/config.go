@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,7 +40,8 @@ func (e *Env) readConfig() (*config.Config, error) {
 	cfg := &config.Config{}
 	if path := e.ConfigPath(); path != "" {
 		var err error
-		if cfg, err = config.Load(path, e.LookupEnv); err != nil {
+		cfg, err = config.Load(path, e.LookupEnv)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -52,9 +54,12 @@ func (e *Env) readConfig() (*config.Config, error) {
 	return cfg, nil
 }
 
+// NamedConfig returns the config file that --config or the environment names, or "".
+func (e *Env) NamedConfig() string { return cmp.Or(e.ConfigFile, e.Getenv("MQDUAL_CONFIG")) }
+
 // ConfigPath returns the config file that the command uses, or "" when there is none.
 func (e *Env) ConfigPath() string {
-	if named := cmp.Or(e.ConfigFile, e.Getenv("MQDUAL_CONFIG")); named != "" {
+	if named := e.NamedConfig(); named != "" {
 		return named
 	}
 	candidates := []string{"mqdual.yaml"}
@@ -80,17 +85,24 @@ func SelectClusters(cfg *config.Config, names ...string) ([]config.Cluster, erro
 	clusters := make([]config.Cluster, len(names))
 	for i, name := range names {
 		var err error
-		if clusters[i], err = cfg.Cluster(name); err != nil {
+		clusters[i], err = cfg.Cluster(name)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return clusters, nil
 }
 
+// SelectSorted is SelectClusters for a repeatable --cluster: each cluster comes once, in order of name.
+func SelectSorted(cfg *config.Config, names []string) ([]config.Cluster, error) {
+	return SelectClusters(cfg, slices.Compact(slices.Sorted(slices.Values(names)))...)
+}
+
 // Zone is the zone for times that name none. chosen is false when it is merely the machine's.
 func (e *Env) Zone(cfg *config.Config) (zone *time.Location, chosen bool, err error) {
 	if e.Timezone != "" {
-		if zone, err = config.ParseZone(e.Timezone); err != nil {
+		zone, err = config.ParseZone(e.Timezone)
+		if err != nil {
 			return nil, false, config.Errorf("--tz: %v", err)
 		}
 		return zone, true, nil

@@ -5,6 +5,7 @@ package base
 import (
 	"context"
 	"io"
+	"runtime/debug"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/config"
@@ -42,4 +43,13 @@ func (e *Env) Prompt(ctx context.Context, question string) (string, error) {
 // Palette colours text for w, unless w is a pipe or the environment asks for no colour.
 func (e *Env) Palette(w io.Writer) ui.Palette {
 	return ui.Palette{On: ui.IsTerminal(w) && e.Getenv("NO_COLOR") == "" && e.Getenv("TERM") != "dumb"}
+}
+
+// CollectGarbageEarly keeps the heap within 30% of the live data, unless the user has set GOGC.
+func (e *Env) CollectGarbageEarly() (restore func()) {
+	if e.Getenv("GOGC") != "" {
+		return func() {}
+	}
+	before := debug.SetGCPercent(30)
+	return func() { debug.SetGCPercent(before) }
 }

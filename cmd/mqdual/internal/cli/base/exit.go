@@ -1,5 +1,7 @@
 package base
 
+import "errors"
+
 // ExitCode is an error that sets the exit code and prints nothing. Return it alone when the
 // output has already said everything, or with errors.Join beside an error to print.
 type ExitCode int
@@ -14,3 +16,6 @@ const (
 )
 
 func (ExitCode) Error() string { return "" }
+
+// ErrInterrupted ends a command that was stopped before it had its answer.
+var ErrInterrupted = errors.New("interrupted before the result was known")

@@ -2,8 +2,8 @@ package base
 
 import (
 	"fmt"
+	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/mqdual/mqdual/pkg/config"
-	"github.com/mqdual/mqdual/pkg/message"
 )
 
 // AddOutputFlag adds -o to a command and its subcommands. The first format is the default.
@@ -34,7 +33,8 @@ func (f choiceFlag) String() string { return *f.value }
 func (choiceFlag) Type() string     { return "string" }
 
 func (f choiceFlag) Set(text string) error {
-	if *f.value = strings.ToLower(text); !slices.Contains(f.choices, *f.value) {
+	*f.value = strings.ToLower(text)
+	if !slices.Contains(f.choices, *f.value) {
 		return fmt.Errorf("choose one of %s", strings.Join(f.choices, ", "))
 	}
 	return nil
@@ -76,30 +76,31 @@ func (f onceFlag) Set(text string) error {
 	return nil
 }
 
-// ParseQueueFlag reads the BROKER:ID of a --queue.
-func ParseQueueFlag(text string) (broker string, id int, err error) {
-	colon := strings.LastIndex(text, ":")
-	if id, err = strconv.Atoi(text[colon+1:]); colon <= 0 || err != nil {
-		return "", 0, config.Errorf("--queue %q is not BROKER:ID, as in broker-a:3", text)
-	}
-	return text[:colon], id, nil
-}
-
-// RefuseEmpty keeps an unset shell variable from widening what a command looks at.
-func RefuseEmpty(given func(flag string) bool, values map[string]string) error {
-	for flag, value := range values {
-		if given(flag) && strings.TrimSpace(value) == "" {
+// RefuseEmpty refuses a flag that is given with a blank value, so that an unset shell variable
+// cannot widen what a command looks at. values are by the flags' names.
+func RefuseEmpty(command *cobra.Command, values map[string]string) error {
+	for _, flag := range slices.Sorted(maps.Keys(values)) {
+		if command.Flags().Changed(flag) && strings.TrimSpace(values[flag]) == "" {
 			return config.Errorf("--%s is empty; give it a value, or leave it out", flag)
 		}
 	}
 	return nil
 }
 
-// ParseTagFilter reads a --filter that mqdual can check by itself.
-func ParseTagFilter(text string) (message.Filter, error) {
-	filter := message.ParseFilter(text)
-	if filter.SQL != "" {
-		return filter, config.Errorf("--filter takes tags here, as in 'A || B', and no SQL")
+// RefuseTogether refuses the first pair of flags of which both are given.
+func RefuseTogether(command *cobra.Command, pairs [][2]string) error {
+	for _, pair := range pairs {
+		if command.Flags().Changed(pair[0]) && command.Flags().Changed(pair[1]) {
+			return config.Errorf("--%s and --%s do not go together; leave one out", pair[0], pair[1])
+		}
 	}
-	return filter, nil
+	return nil
+}
+
+// IfGiven returns value if the flag is on the command line, and otherwise nil.
+func IfGiven[T any](command *cobra.Command, flag string, value T) *T {
+	if !command.Flags().Changed(flag) {
+		return nil
+	}
+	return &value
 }

@@ -23,17 +23,18 @@ import (
 // slowCall is the age, in seconds, from which status names a call's message.
 const slowCall = 1
 
-func (r *ctlRun) status(ctx context.Context, _ []string) error {
-	run, err := r.findRun(ctx, control.Name{})
+func runStatus(ctx context.Context, env *base.Env, options Options) error {
+	run, err := findRun(ctx, env, options, control.Name{})
 	if err != nil {
 		return err
 	}
-	if r.output == "json" {
-		err = ui.WriteJSON(r.Out, run.Status)
+	if options.Output == "json" {
+		err = ui.WriteJSON(env.Out, run.Status)
 	} else {
-		err = writeStatus(r.Out, r.Palette(r.Out), run.Status)
+		err = writeStatus(env.Out, env.Palette(env.Out), run.Status)
 	}
-	if err == nil && slices.ContainsFunc(run.Status.Consumers, func(c control.Consumer) bool { return c.Lag == nil && c.Problem != nil }) {
+	unread := func(c control.Consumer) bool { return c.Lag == nil && c.Problem != nil }
+	if err == nil && slices.ContainsFunc(run.Status.Consumers, unread) {
 		return base.ExitIncomplete
 	}
 	return err
@@ -51,9 +52,11 @@ func writeStatus(w io.Writer, colours ui.Palette, status control.Status) error {
 			". Clusters share nothing in mqdual, so look for a database, endpoint or disk that their sinks share.")
 	}
 	for _, c := range status.Consumers {
-		rows, notes = append(rows, statusRow(colours, c)), append(notes, statusNotes(colours, c)...)
+		rows = append(rows, statusRow(colours, c))
+		notes = append(notes, statusNotes(colours, c)...)
 	}
-	lines := slices.Concat([]string{colours.Bold(ui.Safe(describeProcess(status.Process)))}, ui.TableLines(header, rows, 3, 4, 5, 6, 7, 8, 9, 10, 11))
+	lines := []string{colours.Bold(ui.Safe(describeProcess(status.Process)))}
+	lines = append(lines, ui.TableLines(header, rows, 3, 4, 5, 6, 7, 8, 9, 10, 11)...)
 	if len(notes) > 0 {
 		lines = slices.Concat(lines, []string{""}, notes)
 	}
@@ -62,20 +65,23 @@ func writeStatus(w io.Writer, colours ui.Palette, status control.Status) error {
 }
 
 func statusRow(colours ui.Palette, c control.Consumer) []string {
-	state, rate, handler, duplicates := colours.Warn(ui.Safe(c.State)), "?", "-", "-"
+	state := colours.Warn(ui.Safe(c.State))
 	switch running := c.State == string(consume.Running); {
 	case running && c.StalledSeconds != nil:
 		state = colours.Bad("stalled")
 	case running:
 		state = colours.Good(c.State)
 	}
+	rate := "?"
 	if c.PerSecond != nil {
 		rate = lag.Rate(*c.PerSecond)
 	}
+	handler := "-"
 	if c.HandlerSeconds != nil {
 		handler = shortSpan(*c.HandlerSeconds)
 	}
 	total := func(count uint64) string { return humanize.Comma(int64(count)) }
+	duplicates := "-"
 	if c.Duplicates != nil {
 		duplicates = total(*c.Duplicates)
 	}
@@ -93,10 +99,11 @@ func statusNotes(colours ui.Palette, c control.Consumer) (notes []string) {
 		note(colours.Bad(ui.Safe(c.State)), ": "+*c.Problem)
 	}
 	if call := c.OldestCall; call != nil && call.AgeSeconds >= slowCall {
-		label, keys := colours.Warn("slow handler"), ""
+		label := colours.Warn("slow handler")
 		if call.Stuck {
 			label = colours.Bad("stuck handler")
 		}
+		keys := ""
 		if len(call.Keys) > 0 {
 			keys = ", keys " + strings.Join(call.Keys, " ")
 		}
@@ -150,7 +157,8 @@ func describeLimits(settings control.Settings) string {
 }
 
 func describeProcess(process control.Process) string {
-	return fmt.Sprintf("pid %d, up %s, %s", process.PID, lag.Span(time.Since(process.Started).Seconds()), cmp.Or(process.Config, "no config file"))
+	uptime := lag.Span(time.Since(process.Started).Seconds())
+	return fmt.Sprintf("pid %d, up %s, %s", process.PID, uptime, cmp.Or(process.Config, "no config file"))
 }
 
 func listNames(names []control.Name) string {

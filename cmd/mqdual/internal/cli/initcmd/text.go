@@ -10,12 +10,13 @@ import (
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/discover"
 	"github.com/mqdual/mqdual/pkg/lint"
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
-// initText is a new config. What is commented out becomes valid by removing "# " from its lines.
-func initText(drafts []*draftCluster) string {
+// configText is a new config. What is commented out becomes valid by removing "# " from its lines.
+func configText(drafts []*draftCluster) string {
 	lines := []string{
 		"# mqdual's configuration. Values may use ${VARIABLE} and ${VARIABLE:default}.",
 		"# It holds no secret, so it can be committed.",
@@ -29,7 +30,8 @@ func initText(drafts []*draftCluster) string {
 	}
 	for _, d := range drafts {
 		if d.Unfit != "" {
-			lines = append(append(lines, "", "# Left out, as "+ui.Safe(d.Unfit)+":"), commentedOut(clusterLines(d))...)
+			lines = append(lines, "", "# Left out, as "+ui.Safe(d.Unfit)+":")
+			lines = append(lines, commentedOut(clusterLines(d))...)
 		}
 	}
 	lines = append(lines, "", "# What `mqdual run` consumes.")
@@ -40,8 +42,12 @@ func initText(drafts []*draftCluster) string {
 			"# messages from the real service. To read a copy of them, give it a group of its own.")
 	} else {
 		consumers = []string{
-			"  audit:", "    cluster: " + yamlText(drafts[0].name), "    group: audit_copy  # a group that nothing else uses",
-			"    topics:", `      ORDERS: "*"  # or "PAID || REFUNDED"`, "    from: latest  # where a new group starts: latest, earliest or a time",
+			"  audit:",
+			"    cluster: " + yamlText(drafts[0].Name),
+			"    group: audit_copy  # a group that nothing else uses",
+			"    topics:",
+			`      ORDERS: "*"  # or "PAID || REFUNDED"`,
+			"    from: latest  # where a new group starts: latest, earliest or a time",
 		}
 	}
 	return strings.Join(append(lines, commentedOut(append([]string{"consumers:"}, consumers...))...), "\n") + "\n"
@@ -56,17 +62,18 @@ func commentedOut(lines []string) []string {
 
 // yamlText writes any text as one value on one line.
 func yamlText(text string) string {
-	plain := text != "" && unicode.IsLetter(rune(text[0])) && !strings.EqualFold(text, "null") && !strings.ContainsFunc(text, func(r rune) bool {
+	special := func(r rune) bool {
 		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '-'
-	})
-	if plain {
+	}
+	if text != "" && unicode.IsLetter(rune(text[0])) && !strings.EqualFold(text, "null") && !strings.ContainsFunc(text, special) {
 		return text
 	}
 	return strconv.Quote(text)
 }
 
 func clusterLines(d *draftCluster) []string {
-	lines := []string{"  " + yamlText(d.name) + ":", "    name-server: " + yamlText(cmp.Or(strings.Join(d.Addresses, ";"), "ns1.example:9876"))}
+	nameServer := cmp.Or(strings.Join(d.Addresses, ";"), "ns1.example:9876")
+	lines := []string{"  " + yamlText(d.Name) + ":", "    name-server: " + yamlText(nameServer)}
 	if len(d.Consumers) > 0 {
 		at := d.Consumers[0].At
 		if origins := d.Consumers[0].NameServer.Origins; len(origins) > 0 {
@@ -86,9 +93,9 @@ func clusterLines(d *draftCluster) []string {
 		lines = append(lines, "    namespace: "+yamlText(d.Namespace))
 	}
 	lines = append(lines,
-		"    access-key: ${"+d.keyPrefix()+"ACCESS_KEY:}  # leave both unset where there is no ACL",
-		"    secret-key: ${"+d.keyPrefix()+"SECRET_KEY:}")
-	if d.brokers == nil {
+		"    access-key: ${"+d.keyPrefix+"ACCESS_KEY:}  # leave both unset where there is no ACL",
+		"    secret-key: ${"+d.keyPrefix+"SECRET_KEY:}")
+	if d.Brokers == nil {
 		return append(lines, `    # expect-brokers: ["broker-a=mq1.example:10911"]  # makes commands notice a dead broker, or another cluster`)
 	}
 	lines = append(lines, "    expect-brokers:  # commands miss each of these names, and refuse a cluster with none of these addresses")
@@ -97,23 +104,24 @@ func clusterLines(d *draftCluster) []string {
 			lines = append(lines, "      - "+yamlText(config.Pin{Name: name, Address: address}.String()))
 		}
 	}
-	for _, broker := range d.brokers {
+	for _, broker := range d.Brokers {
 		pin(broker.Name, broker.Addresses())
 	}
-	for _, broker := range d.missing {
+	for _, broker := range d.Missing {
 		pin(broker.Name, broker.Addresses[:min(len(broker.Addresses), 1)])
 	}
 	return lines
 }
 
 func consumerLines(drafts []*draftCluster) (lines []string) {
-	taken, written := map[string]bool{}, map[string]bool{}
+	names := discover.Names{}
+	written := map[string]bool{}
 	for _, d := range drafts {
 		for _, c := range d.Consumers {
 			if !c.Resolved() {
 				continue
 			}
-			entry := []string{"    cluster: " + yamlText(d.name), "    group: " + yamlText(c.Group.Text), "    topics:"}
+			entry := []string{"    cluster: " + yamlText(d.Name), "    group: " + yamlText(c.Group.Text), "    topics:"}
 			for _, s := range c.Subscriptions {
 				if key := "      " + yamlText(s.Topic.Text) + ": "; s.Topic.Known() && s.Filter.Known() {
 					entry = append(entry, key+strconv.Quote(message.ParseFilter(s.Filter.Text).String()))
@@ -126,8 +134,9 @@ func consumerLines(drafts []*draftCluster) (lines []string) {
 			}
 			if text := strings.Join(entry, "\n"); !written[text] {
 				written[text] = true
-				name := freeName(taken, "consumer", c.Group.Text, d.name)
-				lines = append(append(lines, fmt.Sprintf("  %s:  # %s:%d", yamlText(name), ui.Safe(c.At.File), c.At.Line)), entry...)
+				name := names.Take("consumer", c.Group.Text, d.Name)
+				lines = append(lines, fmt.Sprintf("  %s:  # %s:%d", yamlText(name), ui.Safe(c.At.File), c.At.Line))
+				lines = append(lines, entry...)
 			}
 		}
 	}

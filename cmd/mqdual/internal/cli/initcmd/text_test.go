@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/discover"
 )
 
 func TestInitWritesAnyTextAsOneValue(t *testing.T) {
@@ -28,9 +29,9 @@ func TestInitPinsABrokerOfAnyName(t *testing.T) {
 	t.Parallel()
 	const address = "mq1.example:10911"
 	for name, want := range map[string]string{"broker-a": "broker-a", "a=b": "a=b", "broker-a ": "", " broker-a": "", "a,b": ""} {
-		draft := &draftCluster{name: "c", brokers: []cluster.Broker{{Name: name, Master: address}}}
+		draft := &draftCluster{Cluster: &discover.Cluster{Name: "c", Brokers: []cluster.Broker{{Name: name, Master: address}}}, keyPrefix: "C_"}
 		draft.Addresses = []string{"ns1.example:9876"}
-		cfg, err := ParseDraft(initText([]*draftCluster{draft}))
+		cfg, err := ParseDraft(configText([]*draftCluster{draft}))
 		if err != nil {
 			t.Fatalf("%q: %v", name, err)
 		}

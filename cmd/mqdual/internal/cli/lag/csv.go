@@ -10,12 +10,13 @@ import (
 	"github.com/mqdual/mqdual/pkg/lag"
 )
 
-// writeLagCSV writes a row for each group, or for each queue. An unknown figure is an empty cell.
-func writeLagCSV(w io.Writer, looks []*lag.Cluster, perQueue bool) error {
+// writeCSV writes a row for each group, or for each queue. An unknown figure is an empty cell.
+func writeCSV(w io.Writer, looks []*lag.Cluster, perQueue bool) error {
 	header := "cluster,group,state,members,lag,oldest_age_seconds,retry_lag,dead_letters," +
 		"produce_rate,consume_rate,time_left_seconds,notes,retry_waiting"
 	if perQueue {
-		header = "cluster,group,topic,broker,queue,state,min,max,committed,lag,expired,oldest_age_seconds,produce_rate,consume_rate,owners,notes"
+		header = "cluster,group,topic,broker,queue,state,min,max,committed,lag,expired,oldest_age_seconds," +
+			"produce_rate,consume_rate,owners,notes"
 	}
 	rows := [][]string{strings.Split(header, ",")}
 	for _, look := range looks {
@@ -46,7 +47,8 @@ func writeLagCSV(w io.Writer, looks []*lag.Cluster, perQueue bool) error {
 
 // csvText keeps a spreadsheet from running a name as a formula.
 func csvText(text string) string {
-	if text = ui.Safe(text); strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
+	text = ui.Safe(text)
+	if strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
 		return "'" + text
 	}
 	return text

@@ -10,23 +10,25 @@ import (
 )
 
 // runExporter serves the latest looks until ctx ends.
-func (r *lagRun) runExporter(ctx context.Context) error {
-	listener, err := httpserve.Listen("--serve", r.serve)
+func (s *session) runExporter(ctx context.Context) error {
+	listener, err := httpserve.Listen("--serve", s.Serve)
 	if err != nil {
 		return err
 	}
-	exporter := &lag.Exporter{PerQueue: r.queues}
+	exporter := &lag.Exporter{PerQueue: s.Queues}
 	serving, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	defer httpserve.Start(listener, httpserve.MetricsRoutes(exporter), stop)()
+	stopServer := httpserve.Start(listener, httpserve.MetricsRoutes(exporter), stop)
+	defer stopServer()
 
-	log := slog.New(slog.NewTextHandler(r.Err, nil))
+	log := slog.New(slog.NewTextHandler(s.Err, nil))
 	log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
-	var latest latestLooks
-	told, toldMistake := map[string][]string{}, false
-	for look := range r.follow(serving) {
+	var latest lag.Looks
+	told := map[string][]string{} // The problems that are in the log, by cluster.
+	toldMistake := false
+	for look := range s.monitors.Follow(serving, s.interval, nil) {
 		exporter.Update(look)
-		latest.put(look)
+		latest.Put(look)
 		problems := slices.Concat(look.Errors, look.Warnings)
 		for _, problem := range problems {
 			if !slices.Contains(told[look.Name], problem) {
@@ -38,7 +40,7 @@ func (r *lagRun) runExporter(ctx context.Context) error {
 		}
 		told[look.Name] = problems
 		// A group may be deleted or come later, and that must not take the other metrics away.
-		mistake := r.checkNames(latest)
+		mistake := s.monitors.CheckMatched(latest)
 		if mistake != nil && !toldMistake {
 			log.Warn(mistake.Error())
 		}

@@ -1,7 +1,6 @@
 package lag
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/dustin/go-humanize"
-	"golang.org/x/term"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/internal/words"
@@ -18,8 +16,6 @@ import (
 )
 
 const (
-	// pipeWidth is where prose wraps when there is no terminal to ask.
-	pipeWidth = 80
 	// foldAbove is the most healthy groups that are listed one by one.
 	foldAbove = 10
 	// stallsShown is how many of a group's stalled queues are described.
@@ -27,9 +23,9 @@ const (
 	columnGap   = 2
 )
 
-// lagTable writes looks for people, a section for each cluster.
-type lagTable struct {
-	*lagRun
+// table writes looks for people, a section for each cluster.
+type table struct {
+	*session
 	colours ui.Palette
 	width   int
 	// terminal lets a long name take a line of its own. In a pipe, a group's row is one line.
@@ -37,22 +33,15 @@ type lagTable struct {
 	out             strings.Builder
 }
 
-func terminalWidth(w io.Writer) (width int, ok bool) {
-	descriptor, ok := ui.TerminalOf(w)
-	if ok {
-		width, _, _ = term.GetSize(descriptor) // A terminal that does not know its size gives 0.
-	}
-	return cmp.Or(width, pipeWidth), ok
+func (s *session) newTable() *table {
+	width, terminal := ui.Width(s.Out)
+	return &table{session: s, colours: s.Palette(s.Out), width: width, terminal: terminal}
 }
 
-func (r *lagRun) newLagTable() *lagTable {
-	width, terminal := terminalWidth(r.Out)
-	return &lagTable{lagRun: r, colours: r.Palette(r.Out), width: width, terminal: terminal}
-}
-
-func (t *lagTable) write(looks []*lag.Cluster) error {
+func (t *table) write(looks []*lag.Cluster) error {
 	for _, look := range looks {
-		if t.out.Reset(); t.begun {
+		t.out.Reset()
+		if t.begun {
 			t.out.WriteString("\n")
 		}
 		t.begun = true
@@ -66,13 +55,15 @@ func (t *lagTable) write(looks []*lag.Cluster) error {
 }
 
 // prose writes text from outside, wrapped, with its further lines indented more.
-func (t *lagTable) prose(indent int, paint func(string) string, text string) {
-	line, pad := "", strings.Repeat(" ", indent)
+func (t *table) prose(indent int, paint func(string) string, text string) {
+	line := ""
+	pad := strings.Repeat(" ", indent)
 	for word := range strings.FieldsSeq(ui.Safe(text)) {
 		// Wrapping is by hand because the libraries also break at hyphens, and so inside names.
 		if line != "" && len(pad)+ansi.StringWidth(line+" "+word) > t.width {
 			t.out.WriteString(pad + paint(line) + "\n")
-			line, pad = "", strings.Repeat(" ", indent+2)
+			line = ""
+			pad = strings.Repeat(" ", indent+2)
 		}
 		line = strings.TrimPrefix(line+" "+word, " ")
 	}
@@ -81,8 +72,8 @@ func (t *lagTable) prose(indent int, paint func(string) string, text string) {
 
 func unpainted(text string) string { return text }
 
-func (t *lagTable) section(look *lag.Cluster) {
-	t.out.WriteString(lagHeading(t.colours, look) + "\n")
+func (t *table) section(look *lag.Cluster) {
+	t.out.WriteString(clusterHeading(t.colours, look) + "\n")
 	if text := coverage(look); text != "" {
 		t.prose(2, t.colours.Faint, text)
 	}
@@ -91,8 +82,9 @@ func (t *lagTable) section(look *lag.Cluster) {
 	}
 	listed := slices.DeleteFunc(slices.Clone(look.Groups), quiet)
 	folded := len(look.Groups) - len(listed)
-	if t.all || t.queues || folded <= foldAbove {
-		listed, folded = look.Groups, 0
+	if t.All || t.Queues || folded <= foldAbove {
+		listed = look.Groups
+		folded = 0
 	}
 	t.groups(listed)
 	if folded > 0 {
@@ -125,8 +117,10 @@ func coverage(look *lag.Cluster) string {
 	return "covers " + strings.Join(covered, ", ") + "; not " + strings.Join(lacking, ", ")
 }
 
-func lagHeading(colours ui.Palette, look *lag.Cluster) string {
-	name, groups, total := colours.Bold(ui.Safe(look.Name)), words.Count(len(look.Groups), "group"), humanize.Comma(look.Lag())
+func clusterHeading(colours ui.Palette, look *lag.Cluster) string {
+	name := colours.Bold(ui.Safe(look.Name))
+	groups := words.Count(len(look.Groups), "group")
+	total := humanize.Comma(look.Lag())
 	switch {
 	case look.Complete():
 		return fmt.Sprintf("%s  %s, lag %s", name, groups, total)
@@ -136,7 +130,7 @@ func lagHeading(colours ui.Palette, look *lag.Cluster) string {
 	return fmt.Sprintf("%s  %s, %s, lag at least %s", name, colours.Bad("incomplete"), groups, total)
 }
 
-func (t *lagTable) groups(groups []*lag.Group) {
+func (t *table) groups(groups []*lag.Group) {
 	if len(groups) == 0 {
 		return
 	}
@@ -148,7 +142,8 @@ func (t *lagTable) groups(groups []*lag.Group) {
 	rows := make([][]string, len(groups))
 	for i, g := range groups {
 		rows[i] = []string{
-			ui.Safe(g.Name), paintState(t.colours, g), lagCell(g), groupAgeCell(g), ui.CountCell(g.Members), retryCell(g), ui.CountCell(g.DeadLetters),
+			ui.Safe(g.Name), paintState(t.colours, g), lagCell(g), groupAgeCell(g),
+			ui.CountCell(g.Members), retryCell(g), ui.CountCell(g.DeadLetters),
 		}
 		if rated {
 			rows[i] = append(rows[i], rateCell(g.Produce), rateCell(g.Consume))
@@ -195,7 +190,7 @@ func roomForFirst(widths []int, line int) int {
 	return line
 }
 
-func (t *lagTable) details(g *lag.Group) {
+func (t *table) details(g *lag.Group) {
 	if g.TimeLeft != nil {
 		t.prose(4, t.colours.Faint, "about "+lag.Span(*g.TimeLeft)+" left")
 	}
@@ -222,21 +217,25 @@ func (t *lagTable) details(g *lag.Group) {
 		t.prose(6, unpainted, cause.Advice)
 		t.out.WriteString("      Next: " + ui.Safe(cause.Next) + "\n")
 	}
-	if t.explain && g.Causes != nil && len(g.Causes) == 0 && g.State != lag.Unknown && g.State != lag.Broadcast && (!g.Healthy() || slices.Contains(t.Groups, g.Name)) {
+	faultless := g.Causes != nil && len(g.Causes) == 0 // Nil means that the group was not examined.
+	measured := g.State != lag.Unknown && g.State != lag.Broadcast
+	if t.Explain && faultless && measured && (!g.Healthy() || slices.Contains(t.Groups, g.Name)) {
 		t.prose(4, t.colours.Faint, "No fault found in its members or their queues.")
 	}
-	if t.queues {
+	if t.Queues {
 		for _, topic := range slices.Concat(g.Topics, g.RetryTopics) {
 			t.topic(g, topic)
 		}
 	}
 }
 
-func (t *lagTable) topic(g *lag.Group, topic lag.Topic) {
+func (t *table) topic(g *lag.Group, topic lag.Topic) {
 	header := []string{"QUEUE", "MIN", "MAX", "COMMITTED", "LAG", "AGE", "OWNER"}
 	var rows [][]string
 	for _, q := range topic.Queues {
-		committed, left, age, owner := "?", ui.CountCell(q.Lag), ageCell(q.OldestAge, q.Lag), "?"
+		committed := "?"
+		left := ui.CountCell(q.Lag)
+		age := ageCell(q.OldestAge, q.Lag)
 		switch {
 		case g.State == lag.Broadcast:
 			committed, left, age = "-", "-", "-"
@@ -245,6 +244,7 @@ func (t *lagTable) topic(g *lag.Group, topic lag.Topic) {
 		case q.Lag != nil:
 			committed = "none"
 		}
+		owner := "?"
 		switch {
 		case len(q.Owners) > 0:
 			owner = ui.Safe(strings.Join(q.Owners, ", "))
@@ -260,73 +260,10 @@ func (t *lagTable) topic(g *lag.Group, topic lag.Topic) {
 		if len(remarks) > 0 {
 			owner += " " + t.colours.Warn("("+joinKinds(remarks)+")")
 		}
-		rows = append(rows, []string{fmt.Sprintf("%s:%d", ui.Safe(q.Broker), q.ID), offsetCell(q.Min), offsetCell(q.Max), committed, left, age, owner})
+		queue := fmt.Sprintf("%s:%d", ui.Safe(q.Broker), q.ID)
+		rows = append(rows, []string{queue, offsetCell(q.Min), offsetCell(q.Max), committed, left, age, owner})
 	}
 	lines := ui.TableLines(header, rows, 1, 2, 3, 4, 5)
 	lines[0] = t.colours.Faint(lines[0])
 	t.out.WriteString("    " + ui.Safe(topic.Name) + "\n    " + strings.Join(lines, "\n    ") + "\n")
-}
-
-func paintState(colours ui.Palette, g *lag.Group) string {
-	paint := colours.Warn
-	switch {
-	case g.Has(lag.OverLimit) || slices.Contains([]lag.State{lag.Stalled, lag.NoConsumer, lag.Growing, lag.Unknown}, g.State):
-		paint = colours.Bad
-	case g.State == lag.Broadcast || g.State == lag.NeverCommitted && g.Healthy():
-		paint = colours.Faint
-	case g.State == lag.CaughtUp || g.Healthy():
-		paint = colours.Good
-	}
-	return paint(string(g.State))
-}
-
-func lagCell(g *lag.Group) string {
-	switch {
-	case g.State == lag.Broadcast || g.Lag != nil && len(g.Topics) == 0:
-		return "-"
-	case g.Lag == nil && g.LagAtLeast > 0:
-		return ">=" + humanize.Comma(g.LagAtLeast)
-	case g.Has(lag.Stale):
-		return "~" + ui.CountCell(g.Lag)
-	}
-	return ui.CountCell(g.Lag)
-}
-
-func retryCell(g *lag.Group) string {
-	if g.RetryLag == nil && g.RetryAtLeast > 0 {
-		return ">=" + humanize.Comma(g.RetryAtLeast)
-	}
-	return ui.CountCell(g.RetryLag)
-}
-
-// offsetCell has no commas, so that it can be pasted into a reset.
-func offsetCell(offset *int64) string {
-	if offset == nil {
-		return "?"
-	}
-	return strconv.FormatInt(*offset, 10)
-}
-
-func groupAgeCell(g *lag.Group) string {
-	if g.State == lag.Broadcast {
-		return "-"
-	}
-	return ageCell(g.OldestAge, g.Lag)
-}
-
-func ageCell(seconds *float64, backlog *int64) string {
-	switch {
-	case seconds == nil:
-		return "?"
-	case backlog != nil && *backlog == 0:
-		return "-"
-	}
-	return lag.Span(*seconds)
-}
-
-func rateCell(perSecond *float64) string {
-	if perSecond == nil {
-		return "-"
-	}
-	return lag.Rate(*perSecond)
 }

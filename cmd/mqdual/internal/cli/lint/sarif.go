@@ -68,7 +68,8 @@ type (
 
 func newSARIF(report *lint.Report, version string) sarifLog {
 	run := sarifRun{ColumnKind: "unicodeCodePoints", Results: []sarifResult{}}
-	run.Tool.Driver.Name, run.Tool.Driver.Version = "mqdual", version
+	run.Tool.Driver.Name = "mqdual"
+	run.Tool.Driver.Version = version
 	for _, rule := range lint.Rules() {
 		described := sarifRule{ID: rule.ID, Description: sarifText{rule.Summary}}
 		described.Defaults.Level = rule.Level
@@ -106,6 +107,7 @@ func newSARIFLocation(id int, citation lint.Citation) sarifLocation {
 	location := sarifLocation{ID: id, Message: sarifText{citation.Note}}
 	location.Physical.Artifact.URI = (&url.URL{Path: citation.File}).String()
 	region := &location.Physical.Region
-	region.Line, region.Column, region.Snippet = citation.Line, citation.Column, sarifText{citation.Source}
+	region.Line, region.Column = citation.Line, citation.Column
+	region.Snippet = sarifText{citation.Source}
 	return location
 }

@@ -16,15 +16,19 @@ func serveControl(env *base.Env, running control.Run, flag string, logger *slog.
 	case control.Off:
 		return func() {}, nil
 	case "":
-		if socket, err = control.ListenIn(control.Folders(env.Getenv)); err != nil {
-			logger.Warn("no control socket, so mqdual ctl cannot reach this run; give --control a path in a writable folder, or off", "error", err)
+		socket, err = control.ListenIn(control.Folders(env.Getenv))
+		if err != nil {
+			logger.Warn("no control socket, so mqdual ctl cannot reach this run; give --control a path in a writable folder, or off",
+				"error", err)
 			return func() {}, nil
 		}
 	default:
-		if socket, err = control.Listen(path); err != nil {
+		socket, err = control.Listen(path)
+		if err != nil {
 			return nil, config.Errorf("no control socket: %v; give --control another path, or off", err)
 		}
 	}
 	logger.Info("mqdual ctl can reach this run", "control", socket.Path)
-	return httpserve.Start(socket, control.Routes(running), func(err error) { logger.Error("mqdual ctl can no longer reach this run", "error", err) }), nil
+	failed := func(err error) { logger.Error("mqdual ctl can no longer reach this run", "error", err) }
+	return httpserve.Start(socket, control.Routes(running), failed), nil
 }

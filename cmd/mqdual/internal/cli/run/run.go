@@ -1,17 +1,14 @@
-// Package run is `mqdual run`, which consumes from every cluster.
 package run
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
@@ -20,63 +17,28 @@ import (
 	"github.com/mqdual/mqdual/pkg/consume/sink"
 )
 
-type runFlags struct {
-	only   []string
-	group  string
-	topics []string
-	filter string
-	from   string
-	rate   float64
+// Options are the flags of `mqdual run`.
+type Options struct {
+	// Only picks consumers of the config.
+	Only []string
 
-	join, changeSubscription bool
-	confirm                  []string
-	untilDrained             bool
-	giveUpAfter, stopTimeout base.DurationFlag
-	output, logFormat        string
-	listen, control          string
+	// Group, where it is set, replaces the config's consumers with one for each cluster.
+	Group  string
+	Topics []string
+	Filter string
+	From   string
+	Rate   float64
+
+	Join, ChangeSubscription bool
+	// Confirm lists the groups that may print to a terminal without asking.
+	Confirm                  []string
+	UntilDrained             bool
+	GiveUpAfter, StopTimeout time.Duration
+	Output, LogFormat        string
+	Listen, Control          string
 }
 
-// Command is `mqdual run`.
-func Command(env *base.Env) *cobra.Command {
-	flags := runFlags{giveUpAfter: base.DurationFlag(20 * time.Second), stopTimeout: base.DurationFlag(20 * time.Second), logFormat: "text"}
-	command := &cobra.Command{
-		Use:   "run",
-		Short: "Consume from every cluster, each in isolation",
-		Long: `Run the consumers in mqdual.yaml, or one per cluster given -g and -t. Messages go to each
-consumer's sink, by default to standard output as JSON lines. An offset is committed only
-past messages that the sink has accepted. Start more copies to share the work.
-
-A changed config file, or SIGHUP, restarts only the consumers that changed. Use mqdual ctl
-to watch, suspend or slow down a running consumer.`,
-		Example: `  mqdual run
-  mqdual run --listen :9464
-  mqdual run --only payments --until-drained
-  mqdual run -n a=ns1.example:9876 -n b=ns2.example:9876 -g 'audit_{cluster}' -t ORDERS --from -2h`,
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return run(command.Context(), env, flags) },
-	}
-	f := command.Flags()
-	f.StringSliceVar(&flags.only, "only", nil, "run only this `CONSUMER` of the config; repeatable")
-	f.StringVarP(&flags.group, "group", "g", "", "consume as this `GROUP` on every cluster, in place of the config's consumers; {cluster} and {env} are filled in")
-	f.StringSliceVarP(&flags.topics, "topic", "t", nil, "with -g: the `TOPIC`; repeatable")
-	f.StringVar(&flags.filter, "filter", "", "with -g: a filter `EXPR`, as 'A || B' or 'sql: amount > 100'")
-	f.StringVar(&flags.from, "from", "", "with -g: where a new group starts: `START` is latest (default), earliest or a time")
-	f.Float64Var(&flags.rate, "rate", 0, "with -g: at most `N` messages a second from each cluster")
-	f.BoolVar(&flags.untilDrained, "until-drained", false,
-		"exit once all that was stored at the start is committed; exit 1 if some is still retrying or dead")
-	f.Var(&flags.giveUpAfter, "give-up-after", "with --until-drained: exit 3 when a cluster or topic is out of reach for this long")
-	f.Var(&flags.stopTimeout, "stop-timeout", "how long the sink may take to finish at a stop")
-	f.BoolVar(&flags.join, "join", false, "share the group with clients that are not copies of this consumer")
-	f.BoolVar(&flags.changeSubscription, "change-subscription", false, "join although live members subscribe differently")
-	f.StringSliceVar(&flags.confirm, "confirm", nil, "print to a terminal from this `GROUP`, which has offsets, without being asked")
-	f.Var(base.ChoiceFlag(&flags.logFormat, "text", "json"), "log-format", "the log's `FORMAT` on standard error: text, json")
-	f.StringVar(&flags.listen, "listen", "", "serve /healthz, /readyz and /metrics on `ADDR`, as in :9464")
-	f.StringVar(&flags.control, "control", "", "the `SOCKET` for mqdual ctl, or off (default $MQDUAL_CONTROL, or one that ctl finds by itself)")
-	base.AddOutputFlag(command, &flags.output, "json", "table")
-	return command
-}
-
-func run(ctx context.Context, env *base.Env, flags runFlags) error {
+func run(ctx context.Context, env *base.Env, options Options) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
@@ -85,36 +47,38 @@ func run(ctx context.Context, env *base.Env, flags runFlags) error {
 	brokenPipes := make(chan os.Signal, 1)
 	signal.Notify(brokenPipes, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipes)
-	if env.Getenv("GOGC") == "" {
-		// A sink is slower than the brokers, so the buffers are full, and garbage must not double them.
-		defer debug.SetGCPercent(debug.SetGCPercent(30))
-	}
+	// A sink is slower than the brokers, so the buffers are full, and garbage must not double them.
+	defer env.CollectGarbageEarly()()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	format := sink.JSON
-	if flags.output == "table" {
+	if options.Output == "table" {
 		format = ui.AppendMessageLine
 	}
 	stdout := sink.NewLines(env.Out, format, func(err error) { stop(fmt.Errorf("%w: %w", errOutputBroken, err)) })
-	logger := newLogger(env, flags.logFormat)
-	builder := consumerBuilder{env: env, flags: flags, stdout: stdout, logger: logger, stores: embeddedStores{}}
+	logger := newLogger(env, options.LogFormat)
+	builder := &service.Builder{
+		Only: options.Only, NameByGroup: options.Group != "", Join: options.Join, ChangeSubscription: options.ChangeSubscription,
+		Stdout: stdout, ApproveStdout: approvePrinting(env, stdout, options.Confirm), Logger: logger, Getenv: env.Getenv,
+	}
 	env.ConfigFile = env.ConfigPath() // A reload must not fall back on another file.
 	running, err := service.New(service.Options{
-		File: env.ConfigFile, Load: func() ([]service.Spec, error) { return loadSpecs(env, builder) },
+		File: env.ConfigFile,
+		Load: func() ([]service.Spec, error) { return loadSpecs(env, options, builder) },
 		Options: consume.Options{
-			Logger: logger, UntilDrained: flags.untilDrained,
-			GiveUpAfter: time.Duration(flags.giveUpAfter), StopTimeout: time.Duration(flags.stopTimeout),
+			Logger: logger, UntilDrained: options.UntilDrained,
+			GiveUpAfter: options.GiveUpAfter, StopTimeout: options.StopTimeout,
 		},
 	})
 	if err != nil {
 		return err
 	}
-	stopMetrics, err := serveMetrics(running, flags.listen, logger)
+	stopMetrics, err := serveMetrics(running, options.Listen, logger)
 	if err != nil {
 		return err
 	}
 	defer stopMetrics()
-	stopControl, err := serveControl(env, running, flags.control, logger)
+	stopControl, err := serveControl(env, running, options.Control, logger)
 	if err != nil {
 		return err
 	}
@@ -131,3 +95,10 @@ func run(ctx context.Context, env *base.Env, flags runFlags) error {
 }
 
 var errOutputBroken = errors.New("stopped, with nothing unwritten committed, because standard output failed")
+
+func newLogger(env *base.Env, format string) *slog.Logger {
+	if format == "json" {
+		return slog.New(slog.NewJSONHandler(env.Err, nil))
+	}
+	return slog.New(slog.NewTextHandler(env.Err, nil))
+}

@@ -2,6 +2,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -11,8 +12,8 @@ import (
 	"golang.org/x/term"
 )
 
-// TerminalOf returns the descriptor of a stream that is a terminal.
-func TerminalOf(stream any) (descriptor int, ok bool) {
+// terminalOf returns the descriptor of a stream that is a terminal.
+func terminalOf(stream any) (descriptor int, ok bool) {
 	file, ok := stream.(*os.File)
 	if !ok {
 		return 0, false
@@ -22,7 +23,7 @@ func TerminalOf(stream any) (descriptor int, ok bool) {
 
 // IsTerminal reports whether a reader or a writer is a terminal.
 func IsTerminal(stream any) bool {
-	_, ok := TerminalOf(stream)
+	_, ok := terminalOf(stream)
 	return ok
 }
 
@@ -43,4 +44,13 @@ func Prompt(ctx context.Context, in io.Reader, out io.Writer, question string) (
 		fmt.Fprintln(out)
 		return "", ctx.Err()
 	}
+}
+
+// Width returns the columns of a terminal. Where there is none, or it does not know its size, that is 80.
+func Width(w io.Writer) (columns int, terminal bool) {
+	descriptor, terminal := terminalOf(w)
+	if terminal {
+		columns, _, _ = term.GetSize(descriptor) // An error leaves 0.
+	}
+	return cmp.Or(columns, 80), terminal
 }

@@ -10,9 +10,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/mqdual/mqdual/pkg/config"
@@ -71,7 +69,8 @@ func call[Result, Request any](ctx context.Context, c Client, method, action str
 		return result, err
 	}
 	defer connection.Close()
-	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) { return connection, nil }}
+	connected := func(context.Context, string, string) (net.Conn, error) { return connection, nil }
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: connected}
 	response, err := transport.RoundTrip(asking)
 	if err == nil {
 		defer response.Body.Close()
@@ -89,29 +88,4 @@ func call[Result, Request any](ctx context.Context, c Client, method, action str
 		return result, fmt.Errorf("what listens on %s does not know %q; check the path, and use the run's release of mqdual", c.Path, action)
 	}
 	return result, nil
-}
-
-// Found is a socket that something listens on: its run's status, or why that is unknown.
-type Found struct {
-	Client
-	Status Status
-	Err    error
-}
-
-// Find asks every run that has its socket in one of the folders.
-func Find(ctx context.Context, folders []string, timeout time.Duration) []Found {
-	var found []Found
-	for _, folder := range folders {
-		if checkFolder(folder) == nil {
-			for _, path := range socketsIn(folder) {
-				found = append(found, Found{Client: Client{path, timeout}})
-			}
-		}
-	}
-	var asking sync.WaitGroup
-	for i := range found {
-		asking.Go(func() { found[i].Status, found[i].Err = found[i].Client.Status(ctx) })
-	}
-	asking.Wait()
-	return slices.DeleteFunc(found, func(f Found) bool { return errors.Is(f.Err, ErrNoRun) })
 }

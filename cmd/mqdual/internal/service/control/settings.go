@@ -86,7 +86,8 @@ func ParseAssignments(texts []string) ([]Assignment, error) {
 	assignments := make([]Assignment, len(texts))
 	for i, text := range texts {
 		var err error
-		if assignments[i], err = parseAssignment(text); err != nil {
+		assignments[i], err = parseAssignment(text)
+		if err != nil {
 			return nil, config.Errorf("%s: %v", text, err)
 		}
 	}
@@ -99,7 +100,8 @@ func parseAssignment(text string) (a Assignment, err error) {
 		return a, errors.New("write KEY=VALUE, as in concurrency=8 or rate=500")
 	}
 	key, name, dotted := strings.Cut(strings.TrimSpace(text[:at]), ".")
-	if key = strings.ToLower(key); dotted {
+	key = strings.ToLower(key)
+	if dotted {
 		key += "."
 	}
 	value := strings.ToLower(strings.TrimSpace(text[at+1:]))
@@ -112,7 +114,8 @@ func parseAssignment(text string) (a Assignment, err error) {
 	case key == KeyConcurrency:
 		parse = parseConcurrency
 	case key != KeyRate && (name == "" || key != KeyTopicRate && key != KeyTagRate):
-		return a, errors.New("the keys are concurrency, rate, topic-rates.TOPIC, tag-rates.TAG and suspended; change any other in the config file")
+		return a, errors.New("the keys are concurrency, rate, topic-rates.TOPIC, tag-rates.TAG and suspended; " +
+			"change any other in the config file")
 	}
 	if !a.FromConfig {
 		a.Value, err = parse(value)

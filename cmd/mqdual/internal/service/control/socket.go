@@ -61,9 +61,11 @@ func ListenIn(folders []string) (*Socket, error) {
 		}
 		if err == nil {
 			sweep(folder)
-			var socket *Socket
 			// Containers that share the folder can have the same process id.
-			if socket, err = Listen(filepath.Join(folder, fmt.Sprintf("%d-%.6s.sock", os.Getpid(), strings.ToLower(rand.Text())))); err == nil {
+			name := fmt.Sprintf("%d-%.6s.sock", os.Getpid(), strings.ToLower(rand.Text()))
+			var socket *Socket
+			socket, err = Listen(filepath.Join(folder, name))
+			if err == nil {
 				return socket, nil
 			}
 		}

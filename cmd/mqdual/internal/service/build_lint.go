@@ -1,36 +1,19 @@
-package run
+package service
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
 
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/lint"
 )
 
-// lintOwnConfig applies lint's rules to the consumers that run is about to start. It returns a
-// *config.Error for the first fault with which they must not start, and logs the other findings.
-func lintOwnConfig(cfg *config.Config, logger *slog.Logger) error {
-	linter, err := lint.New(cfg)
-	if err != nil {
-		return err
-	}
-	model := &lint.Model{}
-	if model.Consumers, err = lint.FromConfig(cfg, cfg.File); err != nil {
-		return err
-	}
-	// The text serves only for comments that suppress findings, and a pipe cannot be read again.
-	if info, err := os.Stat(cfg.File); err == nil && info.Mode().IsRegular() {
-		data, err := os.ReadFile(cfg.File)
-		if err != nil {
-			return config.Errorf("cannot read the config: %v", err)
-		}
-		model.Sources = map[string]*lint.Source{cfg.File: lint.NewSource(cfg.File, data)}
-	}
-	report, err := linter.Check(model)
+// lintConsumers applies lint's rules to the consumers of cfg. It returns a *config.Error for the
+// first fault with which they must not start, and logs the other findings.
+func lintConsumers(cfg *config.Config, logger *slog.Logger) error {
+	report, err := lint.CheckConfig(cfg)
 	if err != nil {
 		return err
 	}

@@ -9,13 +9,14 @@ import (
 	"charm.land/lipgloss/v2"
 	"pgregory.net/rapid"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/lag"
 )
 
-func lagScreenOf(width, height, clusters, groups int) *lagScreen {
-	screen := &lagScreen{lagRun: &lagRun{}, colours: ui.Palette{On: true}}
+func screenOf(width, height, clusters, groups int) *screen {
+	screen := &screen{session: &session{Env: &base.Env{}}, colours: ui.Palette{On: true}}
 	for i := range clusters {
 		look := &lag.Cluster{Name: fmt.Sprint("cluster", i), History: []int64{-1, 0, 700}}
 		for j := range groups {
@@ -26,7 +27,7 @@ func lagScreenOf(width, height, clusters, groups int) *lagScreen {
 			look.Groups = append(look.Groups, g)
 		}
 		screen.clusters = append(screen.clusters, config.Cluster{Name: look.Name})
-		screen.latest.put(look)
+		screen.latest.Put(look)
 	}
 	screen.Update(tea.WindowSizeMsg{Width: width, Height: height})
 	return screen
@@ -35,7 +36,7 @@ func lagScreenOf(width, height, clusters, groups int) *lagScreen {
 func TestLagScreenFitsItsTerminal(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		width, height := rapid.IntRange(40, 240).Draw(t, "width"), rapid.IntRange(13, 50).Draw(t, "height")
-		screen := lagScreenOf(width, height, rapid.IntRange(1, 4).Draw(t, "clusters"), rapid.IntRange(0, 40).Draw(t, "groups"))
+		screen := screenOf(width, height, rapid.IntRange(1, 4).Draw(t, "clusters"), rapid.IntRange(0, 40).Draw(t, "groups"))
 		for range rapid.IntRange(0, 3).Draw(t, "pages") {
 			screen.Update(tea.KeyPressMsg{Code: tea.KeyPgDown})
 		}
@@ -47,7 +48,7 @@ func TestLagScreenFitsItsTerminal(t *testing.T) {
 
 func TestLagScreenPutsClustersSideBySideWhereTheyFit(t *testing.T) {
 	for width, want := range map[int]bool{80: false, 160: true} {
-		heading := strings.Split(lagScreenOf(width, 24, 2, 3).View().Content, "\n")[1]
+		heading := strings.Split(screenOf(width, 24, 2, 3).View().Content, "\n")[1]
 		if !strings.Contains(heading, "·▁█") || strings.Contains(heading, "cluster1") != want {
 			t.Errorf("at %d columns: %s", width, heading)
 		}

@@ -1,12 +1,9 @@
-// Package broker is `mqdual broker`, which manages the brokers that commands expect.
 package broker
 
 import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/spf13/cobra"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
@@ -17,45 +14,25 @@ import (
 	"github.com/mqdual/mqdual/pkg/config"
 )
 
-// Command is `mqdual broker`.
-func Command(env *base.Env) *cobra.Command {
-	var flags write.Flags
-	forget := &cobra.Command{
-		Use:   "forget NAME",
-		Short: "Stop expecting a broker that is gone for good",
-		Long: `A broker that is in expect-brokers, or that this machine has seen before, is missed while no name
-server lists it: commands exit 3, and writes are refused. Forget it once it has been retired.
-
-This changes only the state folder of this machine. A broker that registers again is expected again.`,
-		Example: "  mqdual broker forget broker-b --cluster orders",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			return forgetBroker(command.Context(), env, flags, args[0])
-		},
-	}
-	flags.Add(forget)
-	forget.Flag("confirm").Usage = "the cluster's `NAME` again; not needed, as no cluster is changed"
-	command := &cobra.Command{
-		Use: "broker", Short: "Manage the brokers that commands expect", Args: cobra.NoArgs, Example: forget.Example,
-		RunE: func(*cobra.Command, []string) error {
-			return config.Errorf("name a subcommand; see 'mqdual broker --help'")
-		},
-	}
-	command.AddCommand(forget)
-	return command
+// ForgetOptions are the arguments of `mqdual broker forget`.
+type ForgetOptions struct {
+	write.Flags
+	// Broker is a name, or an address.
+	Broker string
 }
 
-func forgetBroker(ctx context.Context, env *base.Env, flags write.Flags, name string) error {
+func runForget(ctx context.Context, env *base.Env, options ForgetOptions) error {
+	name := options.Broker
 	cfg, err := env.LoadConfig()
 	if err != nil {
 		return err
 	}
-	settings, err := flags.NamedCluster(cfg)
+	settings, err := options.NamedCluster(cfg)
 	if err != nil {
 		return err
 	}
-	if flags.Confirm != "" {
-		if err := change.Confirm(settings.Name, flags.Confirm); err != nil {
+	if options.Confirm != "" {
+		if err := change.Confirm(settings.Name, options.Confirm); err != nil {
 			return err
 		}
 	}
@@ -90,11 +67,14 @@ func forgetBroker(ctx context.Context, env *base.Env, flags write.Flags, name st
 		}
 		return config.Errorf("cluster %s misses no broker %q%s", settings.Name, name, suggest.Hint(name, missing))
 	}
-	if err := reader.Forget(view.Missing[i]); err != nil {
+	gone := view.Missing[i]
+	err = reader.Forget(gone)
+	if err != nil {
 		return &change.Refusal{Reason: err.Error(), Next: "Set MQDUAL_STATE to a writable folder, or take the broker out of expect-brokers."}
 	}
-	fmt.Fprintf(env.Out, "Forgot broker %s of %s. Whatever it held is no longer counted on this machine.\n", ui.Safe(view.Missing[i].Name), ui.Safe(settings.Name))
-	if view.Missing[i].Pinned {
+	fmt.Fprintf(env.Out, "Forgot broker %s of %s. Whatever it held is no longer counted on this machine.\n",
+		ui.Safe(gone.Name), ui.Safe(settings.Name))
+	if gone.Pinned {
 		fmt.Fprintf(env.Out, "For other machines, take it out of expect-brokers in %s.\n", ui.Safe(cfg.File))
 	}
 	return nil

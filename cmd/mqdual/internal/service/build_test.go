@@ -1,4 +1,4 @@
-package run
+package service
 
 import (
 	"bytes"
@@ -26,7 +26,7 @@ func TestOwnConfigStopsOnlyForFaultsThatLoseMessages(t *testing.T) {
 		}
 		for _, cfg := range []*config.Config{parsed, {Clusters: parsed.Clusters, Consumers: parsed.Consumers}} {
 			var log bytes.Buffer
-			err := lintOwnConfig(cfg, slog.New(slog.NewTextHandler(&log, nil)))
+			err := lintConsumers(cfg, slog.New(slog.NewTextHandler(&log, nil)))
 			if (err != nil) != (want.refusal != "") || !strings.Contains(log.String(), want.log) ||
 				err != nil && (!errors.As(err, new(*config.Error)) || !strings.Contains(err.Error(), want.refusal) || !strings.HasPrefix(err.Error(), cfg.File)) {
 				t.Errorf("%s from %q: %v\n%s", second, cfg.File, err, &log)

@@ -1,0 +1,28 @@
+package base
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/message"
+)
+
+// ParseQueueFlag reads the BROKER:ID of a --queue.
+func ParseQueueFlag(text string) (broker string, id int, err error) {
+	colon := strings.LastIndex(text, ":")
+	id, err = strconv.Atoi(text[colon+1:])
+	if colon <= 0 || err != nil {
+		return "", 0, config.Errorf("--queue %q is not BROKER:ID, as in broker-a:3", text)
+	}
+	return text[:colon], id, nil
+}
+
+// ParseTagFilter reads a --filter that mqdual can check by itself.
+func ParseTagFilter(text string) (message.Filter, error) {
+	filter := message.ParseFilter(text)
+	if filter.SQL != "" {
+		return filter, config.Errorf("--filter takes tags here, as in 'A || B', and no SQL")
+	}
+	return filter, nil
+}

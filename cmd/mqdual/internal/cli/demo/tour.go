@@ -1,0 +1,79 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/demoworld"
+	"github.com/mqdual/mqdual/pkg/cluster"
+)
+
+// step is one stop of the tour.
+type step struct {
+	title string
+	// command is run as it is shown, and must end with the exit code.
+	command string
+	exit    int
+	// play takes the place of simply running the command.
+	play func(t *tour, ctx context.Context, cmd *exec.Cmd) error
+}
+
+func steps() []step {
+	return []step{
+		{title: "Consume from both clusters while one of them freezes", command: "run", play: (*tour).consume},
+		{title: "Check a service's source for listeners that lose each other's messages", command: "lint shop", exit: int(base.ExitFound)},
+		{title: "See who is behind, on every cluster at once", command: "lag"},
+		{title: "Preview a replay of the last hour", command: "reset --cluster orders -g billing --to -1h"},
+	}
+}
+
+type tour struct {
+	*base.Env
+	world  *demoworld.World
+	colour ui.Palette
+}
+
+func (t *tour) walk(ctx context.Context) error {
+	fmt.Fprintln(t.Out, "Two simulated clusters, orders and logistics, are running inside this process.\nThe commands are the real ones.")
+	for i, step := range steps() {
+		fmt.Fprintf(t.Out, "\n%s\n%s\n", t.colour.Bold(fmt.Sprintf("%d. %s", i+1, step.title)), t.colour.Good("$ mqdual "+step.command))
+		if err := t.take(ctx, step); err != nil {
+			return fmt.Errorf("mqdual %s: %w", step.command, err)
+		}
+	}
+	fmt.Fprintln(t.Out, "\nTo try commands on these clusters yourself: mqdual demo --serve")
+	return nil
+}
+
+// take runs a step as a process of its own, in the demo's folder and with none of the user's
+// settings, so that it cannot reach a real cluster or journal.
+func (t *tour) take(ctx context.Context, step step) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, self, strings.Fields(step.command)...)
+	cmd.Dir = t.world.Dir
+	cmd.Stdout, cmd.Stderr = t.Out, t.Out
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "MQDUAL_") })
+	cmd.Env = append(cmd.Env, "MQDUAL_CONFIG=mqdual.yaml", "MQDUAL_STATE="+t.world.Dir, "XDG_RUNTIME_DIR="+t.world.Dir)
+	if step.play != nil {
+		return step.play(t, ctx, cmd)
+	}
+	err = cmd.Run()
+	if exit, exited := errors.AsType[*exec.ExitError](err); err != nil && (!exited || exit.ExitCode() != step.exit) {
+		return err
+	}
+	if ui.IsTerminal(t.Out) {
+		return cluster.Sleep(ctx, time.Second) // Time to look, before the next step scrolls it away.
+	}
+	return nil
+}

@@ -1,0 +1,35 @@
+package lag
+
+import (
+	"fmt"
+
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
+	"github.com/mqdual/mqdual/pkg/lag"
+)
+
+func (s *session) writeReport(table *table, looks []*lag.Cluster) error {
+	if s.Output == "table" {
+		return table.write(looks)
+	}
+	for _, look := range looks {
+		s.writeProblems(look)
+	}
+	if s.Output == "csv" {
+		return writeCSV(s.Out, looks, s.Queues)
+	}
+	if !ui.IsTerminal(s.Out) {
+		// Indenting thousands of queues would triple the memory, for a reader that is a program.
+		return lag.NewReport(looks...).WriteJSON(ui.SafeJSON(s.Out))
+	}
+	return ui.WriteJSON(s.Out, lag.NewReport(looks...))
+}
+
+func (s *session) writeProblems(look *lag.Cluster) {
+	colours := s.Palette(s.Err)
+	for _, text := range look.Errors {
+		fmt.Fprintf(s.Err, "%s %s: %s\n", colours.Bad("error:"), ui.Safe(look.Name), ui.Safe(text))
+	}
+	for _, text := range look.Warnings {
+		fmt.Fprintf(s.Err, "%s %s: %s\n", colours.Warn("warning:"), ui.Safe(look.Name), ui.Safe(text))
+	}
+}

@@ -1,0 +1,82 @@
+// Package lint is `mqdual lint`, which finds the consumer group mistakes that lose messages.
+package lint
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/pkg/config"
+)
+
+// Command is `mqdual lint`.
+func Command(env *base.Env) *cobra.Command {
+	var options Options
+	command := &cobra.Command{
+		Use:   "lint [PATH...]",
+		Short: "Find the consumer group mistakes that lose messages",
+		Long: `Find every RocketMQ consumer that a repository declares, in every environment, and the
+mistakes that lose messages. It reads Java, Kotlin, Go, Spring configuration, Kubernetes
+manifests and mqdual.yaml, and opens no connection. Several paths are judged together.
+
+With --live it also asks the configured clusters, and every connected member, and compares them
+with the paths that you name. It changes nothing, and never contacts an address found in a path.
+
+Exit codes: 0 no error; 1 an error was found; 2 bad usage; 3 a file, cluster or member could not
+be read, or no consumer was found.`,
+		Example: `  mqdual lint
+  mqdual lint --list billing/ shipping/
+  mqdual lint --base origin/main -o github
+  mqdual lint --write-baseline mqdual-baseline.json
+  mqdual lint --baseline mqdual-baseline.json --strict
+  mqdual lint --live -n orders=ns1.example:9876
+  mqdual lint --live --cluster orders -g 'billing*' billing/`,
+		RunE: func(command *cobra.Command, paths []string) error {
+			options.Paths = paths
+			options.Version = command.Root().Version
+			if err := checkLiveFlags(command, options); err != nil {
+				return err
+			}
+			return run(command.Context(), env, options)
+		},
+	}
+	base.AddOutputFlag(command, &options.Output, "table", "text", "json", "sarif", "github")
+	flags := command.Flags()
+	flags.StringVar(&options.Base, "base", "", "also find the groups that were renamed since this `GIT_REF`")
+	flags.StringVar(&options.Baseline, "baseline", "", "accept the findings that this `FILE` lists")
+	flags.StringVar(&options.WriteBaseline, "write-baseline", "", "accept today's findings by writing them to this `FILE`")
+	flags.BoolVar(&options.Strict, "strict", false, "fail on warnings and on unresolved values too")
+	flags.BoolVar(&options.AllowEmpty, "allow-empty", false, "pass when no consumer is found or resolved")
+	flags.BoolVar(&options.List, "list", false, "also list the consumers that were found")
+	flags.BoolVar(&options.Live, "live", false, "also ask the configured clusters and their members")
+	flags.StringSliceVar(&options.Clusters, "cluster", nil, "with --live, ask only the cluster `NAME`; repeatable")
+	flags.StringSliceVarP(&options.Groups, "group", "g", nil, "with --live, ask only about the groups that match `GLOB`; repeatable")
+	flags.Var((*base.DurationFlag)(&options.Settle), "settle",
+		"with --live, how long a rebalance may take (default 25s, and 85s for orderly groups)")
+	command.MarkFlagsMutuallyExclusive("baseline", "write-baseline")
+	return command
+}
+
+func checkLiveFlags(command *cobra.Command, options Options) error {
+	empty := map[string]bool{"cluster": len(options.Clusters) == 0, "group": len(options.Groups) == 0, "settle": options.Settle <= 0}
+	for _, flag := range slices.Sorted(maps.Keys(empty)) {
+		switch {
+		case !command.Flags().Changed(flag):
+		case !options.Live:
+			return config.Errorf("--%s needs --live", flag)
+		case empty[flag]:
+			return config.Errorf("--%s is empty or zero; give it a value, or leave it out", flag)
+		}
+	}
+	for _, glob := range options.Groups {
+		if err := config.CheckGlob(glob); err != nil {
+			return config.Errorf("--group: %v", err)
+		}
+	}
+	if options.liveOnly() && options.Base != "" {
+		return config.Errorf("--base compares source, so with --live it needs a path, as in: mqdual lint --live --base REF .")
+	}
+	return nil
+}
