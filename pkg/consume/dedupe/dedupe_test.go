@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -184,9 +183,7 @@ func TestRedis(t *testing.T) {
 		must(t, err)
 		client := redis.NewClient(options)
 		defer client.Close()
-		sample, err := os.ReadFile("../../../testdata/formats/dedupe/v1.redis")
-		must(t, err)
-		for line := range strings.Lines(string(sample)) {
+		for line := range strings.Lines(string(testbed.Sample(t, "dedupe/v1.redis"))) {
 			key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
 			must(t, client.Set(t.Context(), key, value, time.Hour).Err())
 		}

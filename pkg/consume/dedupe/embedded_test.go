@@ -1,9 +1,7 @@
 package dedupe
 
 import (
-	"compress/gzip"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +10,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/mqdual/mqdual/test/testbed"
 )
 
 func check(t testing.TB, err error) {
@@ -116,14 +116,7 @@ func TestFileGrowsWithItsKeysAndReusesTheRoomOfExpiredOnes(t *testing.T) {
 // sample is a file of format 1, with keys 0 to 99 in its table and 100 to 109 in its journal.
 func sample(t testing.TB) []byte {
 	t.Helper()
-	file, err := os.Open("../../../testdata/formats/dedupe/v1.keys.gz")
-	check(t, err)
-	defer file.Close()
-	reader, err := gzip.NewReader(file)
-	check(t, err)
-	data, err := io.ReadAll(reader)
-	check(t, err)
-	return data
+	return testbed.Sample(t, "dedupe/v1.keys.gz")
 }
 
 func marksIn(t *testing.T, data []byte) ([]bool, error) {

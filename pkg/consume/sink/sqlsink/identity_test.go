@@ -2,7 +2,6 @@ package sqlsink
 
 import (
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 
@@ -39,9 +38,7 @@ func later(m *message.Message, millis int64) *message.Message {
 // sampleTable creates the table of the sample, with one change, and returns the sample's INSERT.
 func (d database) sampleTable(s *Sink, old, replacement string) (insert string) {
 	d.Helper()
-	sample, err := os.ReadFile("../../../../testdata/formats/sql/v1-" + d.kind + ".sql")
-	d.must(err)
-	create, insert, _ := strings.Cut(strings.ReplaceAll(string(sample), "messages", s.settings.Table), "INSERT")
+	create, insert, _ := strings.Cut(strings.ReplaceAll(d.sample("v1"), "messages", s.settings.Table), "INSERT")
 	d.execute(s, strings.Replace(create, old, replacement, 1))
 	return "INSERT" + insert
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -53,6 +52,7 @@ func TestEachDatabase(t *testing.T) {
 			run("an update never goes back", updateNeverGoesBack)
 			run("bad rows are rejected, and a bad table is an outage", badRowOrBadTable)
 			run("a table of format 1 is continued", format1IsContinued)
+			run("a table of format 2 is continued", format2IsContinued)
 			run("rows of format 1 absorb their own message alone", format1AbsorbsOnlyItsOwn)
 			run("rows of format 1 take newer copies", format1TakesNewerCopies)
 			run("a copy never undoes a newer message", copyNeverUndoesANewerMessage)
@@ -222,9 +222,7 @@ func updateNeverGoesBack(d database) {
 
 func badRowOrBadTable(d database) {
 	s := d.open("strict", "", "")
-	sample, err := os.ReadFile("../../../../testdata/formats/sql/v1-" + d.kind + ".sql")
-	d.must(err)
-	create, _, _ := strings.Cut(strings.Replace(string(sample), "messages", "strict", 1), "INSERT")
+	create, _, _ := strings.Cut(strings.Replace(d.sample("v1"), "messages", "strict", 1), "INSERT")
 	recreate := func(old, replacement string) *Sink {
 		d.execute(s, "DROP TABLE IF EXISTS strict;\n"+strings.Replace(create, old, replacement, 1))
 		return d.open("strict", "", "")
@@ -248,12 +246,24 @@ func badRowOrBadTable(d database) {
 
 func format1IsContinued(d database) {
 	s := d.open("messages", "", "")
-	sample, err := os.ReadFile("../../../../testdata/formats/sql/v1-" + d.kind + ".sql")
-	d.must(err)
-	d.execute(s, string(sample))
+	d.execute(s, d.sample("v1"))
 	d.deliver(s, at(0, "", "stored by format 1"), at(1, "", "new"))
 	d.want(s, "body", "stored by format 1", "new")
 	d.want(s, "(SELECT COUNT(DISTINCT stored_at) FROM messages)", "1", "1") // Times keep their form and zone.
+}
+
+// Format 2 has the columns of format 1, so its sample is a row alone.
+func format2IsContinued(d database) {
+	s := d.open("second", "", "")
+	d.sampleTable(s, "", "")
+	d.execute(s, strings.Replace(d.sample("v2"), "messages", "second", 1))
+	stored := at(0, "", "stored by format 2")
+	d.deliver(s, stored, retryOf(stored, 5), at(1, "", "new"))
+	d.want(s, "body", "stored by format 2", "new")
+}
+
+func (d database) sample(version string) string {
+	return string(testbed.Sample(d, "sql/"+version+"-"+d.kind+".sql"))
 }
 
 func serverAway(d database) {
