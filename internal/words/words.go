@@ -22,3 +22,11 @@ func List(names []string) string {
 	}
 	return strings.Join(names, ", ")
 }
+
+// Few lists up to three names, for a table's cell, and counts more.
+func Few(names []string, noun string) string {
+	if len(names) > 3 {
+		return Count(len(names), noun)
+	}
+	return List(names)
+}

@@ -1,20 +1,44 @@
 package change
 
-import "fmt"
+import (
+	"context"
+	"slices"
+	"strings"
+)
 
-// Confirm refuses unless the user, at a prompt or with --confirm, gave exactly the cluster's name.
+// Confirm refuses unless the user gave exactly the cluster's name.
 func Confirm(cluster, given string) error {
 	switch given {
 	case cluster:
 		return nil
 	case "":
-		return &Refusal{
-			Reason: "writing to cluster " + cluster + " was not confirmed",
-			Next:   fmt.Sprintf("Type its name at the prompt on a terminal, or add --confirm %s.", cluster),
+		return Refuse("Type its name at the prompt on a terminal, or add --confirm "+cluster+".",
+			"writing to cluster %s was not confirmed", cluster)
+	}
+	return wrongName(given, []string{cluster})
+}
+
+func wrongName(given string, clusters []string) error {
+	const next = "Check which cluster you mean, and run the command again."
+	if len(clusters) == 1 {
+		return Refuse(next, "you confirmed %q, but the cluster is %q", given, clusters[0])
+	}
+	return Refuse(next, "you confirmed %q, but the clusters are %s", given, strings.Join(clusters, ", "))
+}
+
+// confirm takes the name of each cluster that the plan changes.
+func (p *Plan) confirm(ctx context.Context, operator Operator) error {
+	options, preview := p.session.options, p.Preview()
+	for _, name := range preview.Clusters() {
+		if slices.Contains(options.Confirmed, name) {
+			continue
+		}
+		if options.unattended() {
+			return Refuse("Add --confirm "+name+".", "writing to cluster %s was not confirmed", name)
+		}
+		if err := Confirm(name, operator.Ask(ctx, preview, name)); err != nil {
+			return err
 		}
 	}
-	return &Refusal{
-		Reason: fmt.Sprintf("you confirmed %q, but the cluster is %q", given, cluster),
-		Next:   "Check which cluster you mean, and run the command again.",
-	}
+	return nil
 }

@@ -75,11 +75,8 @@ func describeBrokers(brokers []Broker) string {
 	return cmp.Or(strings.Join(names, ", "), "no broker")
 }
 
-// Match refuses a record, named by what, that was made on another cluster.
-func (i Identity) Match(recorded Identity, what string) error {
-	if i.Same(recorded) {
-		return nil
-	}
+// refuseOther refuses a record, named by what, that was made on another cluster.
+func (i Identity) refuseOther(recorded Identity, what string) error {
 	return &Refusal{
 		Reason: fmt.Sprintf("%s was made on another cluster\n  it was made on %s: %s\n  --cluster %s is now: %s",
 			what, recorded.Cluster, recorded.Describe(), i.Cluster, i.Describe()),

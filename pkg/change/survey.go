@@ -114,9 +114,9 @@ func (s Survey) union() Identity {
 	return s.Identity
 }
 
-// Identify establishes that a cluster may be written to: it passes Compare, its name servers agree,
+// identify establishes that a cluster may be written to: it passes Compare, its name servers agree,
 // and no broker is missing. The notes say what could not be checked, which never blocks a write.
-func Identify(ctx context.Context, reader *cluster.Reader, others []config.Cluster, wait time.Duration) (_ Identity, notes []string, _ error) {
+func identify(ctx context.Context, reader *cluster.Reader, others []config.Cluster, wait time.Duration) (_ Identity, notes []string, _ error) {
 	reader.AllowSilentNameServers()
 	survey, notes, err := Compare(ctx, reader, others, wait)
 	switch {

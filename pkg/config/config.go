@@ -119,6 +119,9 @@ func (c *Config) ClusterNames() []string { return slices.Sorted(maps.Keys(c.Clus
 // ConsumerNames are the configured consumers, sorted.
 func (c *Config) ConsumerNames() []string { return slices.Sorted(maps.Keys(c.Consumers)) }
 
+// ErrNoClusters is the error of a command that needs a cluster where the config has none.
+var ErrNoClusters = Errorf("no cluster is configured; give -n NAME=HOST:9876, or list clusters in mqdual.yaml")
+
 // Cluster returns a cluster that is fit to contact.
 func (c *Config) Cluster(name string) (Cluster, error) {
 	cluster, ok := c.Clusters[name]

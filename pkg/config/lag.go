@@ -127,3 +127,6 @@ func MatchGlob(pattern, name string) bool {
 	matched, _ := path.Match(pattern, name)
 	return matched || pattern == name
 }
+
+// IsGlob reports whether a pattern can match more than its own text.
+func IsGlob(pattern string) bool { return strings.ContainsAny(pattern, `*?[\`) }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/dlq"
 	"github.com/mqdual/mqdual/pkg/message"
@@ -226,7 +227,7 @@ func TestFiltersLeaveTheOthersForLaterAndNothingIsSentTwice(t *testing.T) {
 		o.wantOffset(2)
 
 		record := decode[dlq.Record](o.redrive("-o", "json").want(0))
-		if record.Status != dlq.Verified || record.Selected != 2 || record.Redriven != 2 || record.RedrivenBefore != 6 {
+		if record.Status != change.Verified || record.Selected != 2 || record.Redriven != 2 || record.RedrivenBefore != 6 {
 			t.Errorf("%+v", record)
 		}
 		o.redrive().want(0, "nothing to redrive")
@@ -258,7 +259,7 @@ func TestAKilledRedriveGoesOnWhereItWasAtItsRate(t *testing.T) {
 			t.Errorf("%d were sent, where the rate allows %.1f", sent, most)
 		}
 		entries, _ := filepath.Glob(filepath.Join(o.state, "redrives", "*.json"))
-		if len(entries) != 1 || readRecord(t, entries[0]).Status != dlq.Started {
+		if len(entries) != 1 || readRecord(t, entries[0]).Status != change.Started {
 			t.Errorf("the journal has %v", entries)
 		}
 
@@ -294,7 +295,7 @@ func readRecord(t *testing.T, path string) (record dlq.Record) {
 
 func TestAJournalEntryOfTheFirstReleaseOpens(t *testing.T) {
 	record := readRecord(t, "../../testdata/formats/journal/redrive-v1.json")
-	if record.Schema != 1 || record.Status != dlq.Verified || record.Redriven != 2 || record.Kinds[0].Tag != "PAID" || record.Brokers[0].Name != "broker-a" {
+	if record.Schema != 1 || record.Status != change.Verified || record.Redriven != 2 || record.Kinds[0].Tag != "PAID" || record.Brokers[0].Name != "broker-a" {
 		t.Errorf("%+v", record)
 	}
 }
@@ -312,7 +313,7 @@ func TestABounceIsNoSuccessAndMakesNoDuplicate(t *testing.T) {
 		letters := int64(3)
 		if c.Is5() {
 			o.redrive().want(5, "0 of 3 dead letters redriven, 1 bounced", "queue lock")
-			if record := decode[dlq.Record](o.redrive("-o", "json").want(5)); record.Status != dlq.Failed || record.Selected != 3 || record.Bounced != 1 {
+			if record := decode[dlq.Record](o.redrive("-o", "json").want(5)); record.Status != change.Failed || record.Selected != 3 || record.Bounced != 1 {
 				t.Errorf("%+v", record)
 			}
 			o.wantRetries("")

@@ -15,32 +15,32 @@ type letter struct {
 }
 
 // copyFor is what the group gets: the letter under its original topic, with all its retries before it.
-func (b *Box) copyFor(l letter, target cluster.Queue) cluster.Outgoing {
+func (d *DeadLetters) copyFor(l letter, target cluster.Queue) cluster.Outgoing {
 	added := []cluster.Property{{Name: message.PropertyRedriven, Value: l.name.mark(l.Broker)}}
 	// Under POP the retry topic's own name tells the topic.
-	if target.Topic == cluster.RetryPrefix+b.group && l.Properties.Get(message.PropertyRetryTopic) != "" {
-		added = append(added, cluster.Property{Name: message.PropertyRetryTopic, Value: b.reader.FullName(l.Topic)})
+	if target.Topic == cluster.RetryPrefix+d.group && l.Properties.Get(message.PropertyRetryTopic) != "" {
+		added = append(added, cluster.Property{Name: message.PropertyRetryTopic, Value: d.reader.FullName(l.Topic)})
 	}
 	return cluster.RetryCopyOf(l.Message, added...)
 }
 
-// walk visits a shelf's letters in order, each once however often it has bounced.
-func (b *Box) walk(ctx context.Context, s *shelf, visit func(letter) error) (cluster.SpanResult, error) {
+// walk visits a queue's letters in order, each once however often it has bounced.
+func (d *DeadLetters) walk(ctx context.Context, s *brokerQueue, visit func(letter) error) (cluster.SpanResult, error) {
 	var firstHeld *message.Message
-	standIns := map[name]bool{}
-	return b.scan(ctx, s.Span, func(m *message.Message) error {
+	bouncedOnly := map[name]bool{}
+	return d.scan(ctx, s.Span, func(m *message.Message) error {
 		if firstHeld == nil {
 			firstHeld = m.Clone()
 		}
 		l := letter{Message: m, name: nameOf(m)}
 		if name, did := bounced(m); did {
-			if !name.before(firstHeld) || standIns[name] {
+			if !name.before(firstHeld) || bouncedOnly[name] {
 				return nil
 			}
 			// The letter itself has expired, and only this copy is left of it.
-			l.name, standIns[name] = name, true
+			l.name, bouncedOnly[name] = name, true
 		}
-		if err := b.recallPopped(ctx, s, m); err != nil {
+		if err := d.findPopCopies(ctx, s, m); err != nil {
 			return err
 		}
 		l.redriven = m.Offset < s.committed || s.redriven[l.name] || s.redriven[version1NameOf(m)]
@@ -48,17 +48,17 @@ func (b *Box) walk(ctx context.Context, s *shelf, visit func(letter) error) (clu
 	})
 }
 
-// selection counts what a filter takes, over all shelves.
-type selection struct {
-	box   *Box
+// counter counts what a filter takes, over all queues.
+type counter struct {
+	dead  *DeadLetters
 	taken int64
 	// passed counts the letters that match, but were redriven before.
 	passed int64
 }
 
-func (s *selection) takes(l letter) bool {
-	switch filter := s.box.filter; {
-	case !s.box.matches(l.Message):
+func (s *counter) takes(l letter) bool {
+	switch filter := s.dead.filter; {
+	case !s.dead.matches(l.Message):
 		return false
 	case l.redriven && !filter.Redriven:
 		s.passed++

@@ -5,34 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
+	"github.com/mqdual/mqdual/pkg/config"
 )
 
-// Status is how far a redrive has come.
-type Status string
+// KindName is the Kind of a redrive's change.Entry.
+const KindName = "redrive"
 
-// The statuses.
-const (
-	Planned Status = "planned"
-	// Started is a redrive that is running, or was killed.
-	Started Status = "started"
-	// Verified says that every selected letter was read back from the retry queue.
-	Verified Status = "verified"
-	// Unverified is a redrive that stopped early, and Failed one whose letters bounced.
-	Unverified Status = "unverified"
-	Failed     Status = "failed"
-)
-
-// Record is a redrive. The preview, the journal entry and the result are all Records.
+// Record is a redrive. Verified says that every selected letter was read back from the retry queue,
+// Unverified that it stopped early, and Failed that letters bounced.
 type Record struct {
-	Schema int       `json:"schema"`
-	ID     string    `json:"id"`
-	Status Status    `json:"status"`
-	Time   time.Time `json:"time"`
-	change.Identity
+	change.Header
 	Group  string `json:"group"`
 	Filter Filter `json:"filter"`
 	// Members counts the group's clients that are online. It is nil where a note says why.
@@ -46,21 +34,65 @@ type Record struct {
 	Reason string `json:"reason"`
 }
 
-// Plan is a redrive that has been worked out. Only Execute writes.
-type Plan struct {
-	Record
-	box    *Box
-	shares []share
+// Outline implements change.Record.
+func (r *Record) Outline() change.Outline {
+	outline := change.Outline{
+		Subject: change.Group(r.Group), Action: words.Count(r.Selected, "dead letter"), Parts: 1, PartNoun: "redrive",
+	}
+	for _, kind := range r.Kinds {
+		outline.Topics = append(outline.Topics, kind.Topic)
+	}
+	outline.Topics = slices.Compact(outline.Topics)
+	if r.Status != change.Verified {
+		outline.Unconfirmed = 1
+	}
+	return outline
 }
 
-// NewPlan selects the letters to redrive, on a cluster that change.Identify has accepted with these
-// notes. It refuses a group that would never get them.
-func NewPlan(ctx context.Context, reader *cluster.Reader, identity change.Identity, notes []string, group string, filter Filter) (*Plan, error) {
-	box, err := open(ctx, reader, group, filter, true)
+// Options apply to a new redrive, and to one that is resumed.
+type Options struct {
+	// Rate is in letters a second. Zero is no limit.
+	Rate float64
+	// Progress, if set, is told how many of the selected letters have been redriven so far.
+	Progress func(redriven, selected int64)
+}
+
+// Plan is a redrive that has been worked out, as a change.Step.
+type Plan struct {
+	Record
+	options    Options
+	dead       *DeadLetters
+	selections []queueSelection
+	// earlier is the record of a redrive that this one resumes. Its Redriven is what has been found sent.
+	earlier *Record
+	begun   bool
+	limiter *rate.Limiter
+	// failure is what has kept Write from sending some letters.
+	failure error
+}
+
+// Propose plans a redrive on the session's one cluster. It refuses a group that would never get the letters.
+func Propose(ctx context.Context, session *change.Session, group string, filter Filter, options Options) (*change.Plan, error) {
+	clusters, err := session.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, problem := range box.problems {
+	if len(clusters) > 1 {
+		return nil, config.Errorf("a redrive is for one cluster; name one")
+	}
+	plan := func(ctx context.Context) (change.Step, error) {
+		return newPlan(ctx, clusters[0], group, filter, options)
+	}
+	proposal := change.Proposal{Cluster: clusters[0], Subject: change.Group(group), Plan: plan}
+	return session.Plan(ctx, change.Draft{Kind: NewKind(options), Proposals: []change.Proposal{proposal}})
+}
+
+func newPlan(ctx context.Context, c *change.Cluster, group string, filter Filter, options Options) (*Plan, error) {
+	dead, err := open(ctx, c.Reader, group, filter, true)
+	if err != nil {
+		return nil, err
+	}
+	for _, problem := range dead.problems {
 		if errors.Is(problem, cluster.ErrNoMaster) {
 			return nil, &change.Refusal{Reason: problem.Error(), Next: "Run the command again when every broker has its master."}
 		}
@@ -68,25 +100,30 @@ func NewPlan(ctx context.Context, reader *cluster.Reader, identity change.Identi
 	for _, list := range []*[]string{&filter.Topics, &filter.Tags, &filter.IDs} {
 		*list = append([]string{}, *list...)
 	}
-	now := time.Now()
-	p := &Plan{box: box, Record: Record{Schema: Schema, ID: change.NewID(now), Status: Planned, Time: now, Identity: identity, Group: group, Filter: filter}}
-	if p.Summary, p.shares, err = box.survey(ctx, nil); err != nil {
+	p := &Plan{options: options, dead: dead, Record: Record{Header: change.NewHeader(c.Identity), Group: group, Filter: filter}}
+	if p.Summary, p.selections, err = dead.selectLetters(ctx, nil); err != nil {
 		return nil, err
 	}
-	p.Notes = append(p.Notes, notes...)
-	for _, s := range p.shares {
-		if err := p.checkShare(ctx, s); err != nil {
+	p.Notes = append(p.Notes, c.Notes...)
+	for _, s := range p.selections {
+		if err := p.checkQueue(ctx, s); err != nil {
 			return nil, err
 		}
 	}
 	return p, nil
 }
 
-// Writes reports whether Execute has anything to do: a run that was killed may have left only the
-// group's offset to be moved.
-func (p *Plan) Writes() bool {
-	return slices.ContainsFunc(p.shares, func(s share) bool { return s.selected > 0 || s.open > s.committed })
-}
+// Check has nothing to add to the guards that planning has applied.
+func (p *Plan) Check(context.Context) error { return nil }
+
+// Refresh does nothing: a redrive takes the letters that were there when it was planned.
+func (p *Plan) Refresh(context.Context) error { return nil }
+
+// Changes reports whether Write has anything to do.
+func (p *Plan) Changes() bool { return slices.ContainsFunc(p.selections, queueSelection.changes) }
+
+// changes is also true where a run that was killed has left only the group's offset to be moved.
+func (s queueSelection) changes() bool { return s.selected > 0 || s.firstWaiting > s.committed }
 
 func (p *Plan) note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(p.Notes, note) {
@@ -94,7 +131,7 @@ func (p *Plan) note(format string, args ...any) {
 	}
 }
 
-func (p *Plan) checkShare(ctx context.Context, s share) error {
+func (p *Plan) checkQueue(ctx context.Context, s queueSelection) error {
 	if identified, _ := p.Broker(s.Broker.Name); identified.Master != s.Broker.Master {
 		return &change.Refusal{
 			Reason: fmt.Sprintf("the name servers of %s have just changed their answer for %s", p.Cluster, s.Broker.Name),

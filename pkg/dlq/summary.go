@@ -14,7 +14,7 @@ import (
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
-// Schema is the version of the Listing and Record formats.
+// Schema is the version of the Listing format.
 const Schema = 1
 
 // Summary describes the selected dead letters.
@@ -59,9 +59,9 @@ type Listing struct {
 }
 
 // List counts the selected letters by original topic and tag.
-func (b *Box) List(ctx context.Context) (Listing, error) {
-	summary, _, err := b.survey(ctx, nil)
-	listing := Listing{Schema: Schema, Cluster: b.reader.Config().Name, Group: b.group, Brokers: summary.Covered, Summary: summary}
+func (d *DeadLetters) List(ctx context.Context) (Listing, error) {
+	summary, _, err := d.selectLetters(ctx, nil)
+	listing := Listing{Schema: Schema, Cluster: d.reader.Config().Name, Group: d.group, Brokers: summary.Covered, Summary: summary}
 	if summary.Complete {
 		listing.DeadLetters = &summary.Selected
 	}
@@ -70,22 +70,22 @@ func (b *Box) List(ctx context.Context) (Listing, error) {
 
 // Export hands over each selected letter, broker by broker and oldest first. The error is write's,
 // or the end of ctx.
-func (b *Box) Export(ctx context.Context, write func(*message.Message) error) (Summary, error) {
-	summary, _, err := b.survey(ctx, write)
+func (d *DeadLetters) Export(ctx context.Context, write func(*message.Message) error) (Summary, error) {
+	summary, _, err := d.selectLetters(ctx, write)
 	return summary, err
 }
 
-// share is what a survey found on one shelf.
-type share struct {
-	*shelf
+// queueSelection is what the filter selects in one queue.
+type queueSelection struct {
+	*brokerQueue
 	selected int64
-	// open is the offset of the first letter that waits, selected or not, or else the shelf's end.
-	open int64
+	// firstWaiting is the offset of the first letter that waits, selected or not, or else the queue's end.
+	firstWaiting int64
 	// targets has a key for each source of the selected letters. A Plan fills in the queues.
 	targets map[source]cluster.Queue
 }
 
-func (s *share) add(l letter) {
+func (s *queueSelection) add(l letter) {
 	s.selected++
 	from := l.source()
 	if _, known := s.targets[from]; !known {
@@ -94,22 +94,22 @@ func (s *share) add(l letter) {
 	}
 }
 
-// survey returns a share for each shelf that it could read to the end. write may be nil.
-func (b *Box) survey(ctx context.Context, write func(*message.Message) error) (summary Summary, shares []share, err error) {
-	problems, choice, kinds := slices.Clone(b.problems), selection{box: b}, tally{}
-	summary.Notes, summary.Covered = []string{}, append([]string{}, b.brokers...)
-	for _, s := range b.shelves {
-		settings, err := b.reader.Settings(ctx, s.Broker)
+// selectLetters returns a queueSelection for each queue that it could read to the end. write may be nil.
+func (d *DeadLetters) selectLetters(ctx context.Context, write func(*message.Message) error) (summary Summary, selections []queueSelection, err error) {
+	problems, count, kinds := slices.Clone(d.problems), counter{dead: d}, tally{}
+	summary.Notes, summary.Covered = []string{}, append([]string{}, d.brokers...)
+	for _, s := range d.queues {
+		settings, err := d.reader.Settings(ctx, s.Broker)
 		if err != nil {
 			summary.Notes = append(summary.Notes, fmt.Sprintf("It is not known when %s deletes its dead letters: %v.", s.Broker.Name, err))
 		}
-		found := share{shelf: s, open: s.Until, targets: map[source]cluster.Queue{}}
+		found := queueSelection{brokerQueue: s, firstWaiting: s.Until, targets: map[source]cluster.Queue{}}
 		var writeErr error
-		result, err := b.walk(ctx, s, func(l letter) error {
+		result, err := d.walk(ctx, s, func(l letter) error {
 			if !l.redriven {
-				found.open = min(found.open, l.Offset)
+				found.firstWaiting = min(found.firstWaiting, l.Offset)
 			}
-			if !choice.takes(l) {
+			if !count.takes(l) {
 				return nil
 			}
 			found.add(l)
@@ -117,7 +117,7 @@ func (b *Box) survey(ctx context.Context, write func(*message.Message) error) (s
 			if write == nil {
 				return nil
 			}
-			if err := b.reader.FindOriginal(ctx, s.Broker, l.Message); err != nil {
+			if err := d.reader.FindOriginal(ctx, s.Broker, l.Message); err != nil {
 				return err
 			}
 			writeErr = write(l.Message)
@@ -127,13 +127,13 @@ func (b *Box) survey(ctx context.Context, write func(*message.Message) error) (s
 			return summary, nil, stopped
 		}
 		if corrupt := s.unreadable(result); len(corrupt) > 0 {
-			found.open = min(found.open, corrupt[0].Offset)
+			found.firstWaiting = min(found.firstWaiting, corrupt[0].Offset)
 			problems = append(problems, fmt.Errorf("%s cannot be decoded, the first being %w", words.Count(len(corrupt), "dead letter"), corrupt[0]))
 		}
 		if err != nil {
 			problems, summary.Covered = append(problems, err), without(summary.Covered, s.Broker.Name)
 		} else {
-			shares = append(shares, found)
+			selections = append(selections, found)
 		}
 	}
 
@@ -141,15 +141,15 @@ func (b *Box) survey(ctx context.Context, write func(*message.Message) error) (s
 	for i, problem := range problems {
 		summary.Errors[i] = problem.Error()
 	}
-	summary.Selected, summary.RedrivenBefore, summary.Kinds = choice.taken, choice.passed, kinds.sorted(time.Now())
-	if missing := slices.DeleteFunc(slices.Clone(b.filter.IDs), func(id string) bool { return b.wanted[strings.ToUpper(id)] }); len(missing) > 0 {
+	summary.Selected, summary.RedrivenBefore, summary.Kinds = count.taken, count.passed, kinds.sorted(time.Now())
+	if missing := slices.DeleteFunc(slices.Clone(d.filter.IDs), func(id string) bool { return d.wanted[strings.ToUpper(id)] }); len(missing) > 0 {
 		summary.Notes = append(summary.Notes, "No selected dead letter has the id "+words.List(missing)+".")
 	}
-	return summary, shares, nil
+	return summary, selections, nil
 }
 
 // unreadable are the corrupt letters that still wait.
-func (s *shelf) unreadable(result cluster.SpanResult) []*cluster.CorruptError {
+func (s *brokerQueue) unreadable(result cluster.SpanResult) []*cluster.CorruptError {
 	return slices.DeleteFunc(result.Corrupt, func(corrupt *cluster.CorruptError) bool { return corrupt.Offset < s.committed })
 }
 

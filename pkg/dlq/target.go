@@ -20,12 +20,12 @@ type source struct {
 
 func (l letter) source() source { return source{l.Topic, cluster.WasPopped(l.Message)} }
 
-func (s *shelf) retryQueue(group string) cluster.Queue {
+func (s *brokerQueue) retryQueue(group string) cluster.Queue {
 	return cluster.Queue{Topic: cluster.RetryPrefix + group, BrokerName: s.Broker.Name}
 }
 
-func (b *Box) popQueue(s *shelf, topic string) cluster.Queue {
-	return cluster.Queue{Topic: b.reader.PopRetryTopic(b.group, topic), BrokerName: s.Broker.Name}
+func (d *DeadLetters) popQueue(s *brokerQueue, topic string) cluster.Queue {
+	return cluster.Queue{Topic: d.reader.PopRetryTopic(d.group, topic), BrokerName: s.Broker.Name}
 }
 
 // consumption is what a broker shows of how a group consumes.
@@ -36,21 +36,21 @@ type consumption struct {
 	subscribed, hasRead bool
 }
 
-// chooseTargets finds the queue from which the group will get each of a share's letters.
-func (p *Plan) chooseTargets(ctx context.Context, s share) error {
-	seen, err := p.readConsumption(ctx, s.shelf)
+// chooseTargets finds the queue from which the group will get each of the selected letters.
+func (p *Plan) chooseTargets(ctx context.Context, s queueSelection) error {
+	seen, err := p.readConsumption(ctx, s.brokerQueue)
 	if err != nil {
 		return err
 	}
 	for from := range s.targets {
-		pops, err := p.pops(ctx, s.shelf, seen, from)
+		pops, err := p.pops(ctx, s.brokerQueue, seen, from)
 		if err != nil {
 			return err
 		}
 		target := s.retryQueue(p.Group)
 		if pops {
-			target = p.box.popQueue(s.shelf, from.topic)
-			err = p.checkPop(ctx, s.shelf, seen, target)
+			target = p.dead.popQueue(s.brokerQueue, from.topic)
+			err = p.checkPop(ctx, s.brokerQueue, seen, target)
 		}
 		if err != nil {
 			return err
@@ -70,8 +70,8 @@ func (p *Plan) neverRead(reason string) error {
 	}
 }
 
-func (p *Plan) readConsumption(ctx context.Context, s *shelf) (seen consumption, err error) {
-	seen.groups, err = p.box.reader.Groups(ctx, s.Broker)
+func (p *Plan) readConsumption(ctx context.Context, s *brokerQueue) (seen consumption, err error) {
+	seen.groups, err = p.dead.reader.Groups(ctx, s.Broker)
 	settings, exists := seen.groups[p.Group]
 	switch {
 	case errors.Is(err, cluster.ErrDenied): // The dead letters show that the name is not misspelt.
@@ -85,7 +85,7 @@ func (p *Plan) readConsumption(ctx context.Context, s *shelf) (seen consumption,
 	}
 
 	retry := s.retryQueue(p.Group)
-	presence, err := p.box.reader.Presence(ctx, s.Broker, p.Group)
+	presence, err := p.dead.reader.Presence(ctx, s.Broker, p.Group)
 	_, seen.subscribed = presence.Subscriptions[retry.Topic]
 	switch members := len(presence.Connections); {
 	case errors.Is(err, cluster.ErrDenied):
@@ -103,7 +103,7 @@ func (p *Plan) readConsumption(ctx context.Context, s *shelf) (seen consumption,
 		return seen, nil
 	}
 
-	offsets, err := p.box.reader.StoredOffsets(ctx, s.Broker, p.Group, []cluster.Queue{retry})
+	offsets, err := p.dead.reader.StoredOffsets(ctx, s.Broker, p.Group, []cluster.Queue{retry})
 	seen.hasRead = len(offsets) > 0
 	if err == nil && settings.Orderly && !seen.hasRead {
 		err = p.neverRead("is a FIFO group (consumeMessageOrderly) that has read no retry topic")
@@ -113,14 +113,14 @@ func (p *Plan) readConsumption(ctx context.Context, s *shelf) (seen consumption,
 
 // pops reports whether letters must go to a retry topic of POP. Members that subscribe to the usual
 // one will read it, whatever the group did before.
-func (p *Plan) pops(ctx context.Context, s *shelf, seen consumption, from source) (bool, error) {
+func (p *Plan) pops(ctx context.Context, s *brokerQueue, seen consumption, from source) (bool, error) {
 	if seen.subscribed {
 		return false, nil
 	}
 	hasPopped := from.popped
 	for _, separator := range []string{"_", "+"} {
-		topic := cluster.RetryPrefix + p.Group + separator + p.box.reader.FullName(from.topic)
-		_, exists, err := p.box.partOf(ctx, cluster.Queue{Topic: topic, BrokerName: s.Broker.Name})
+		topic := cluster.RetryPrefix + p.Group + separator + p.dead.reader.FullName(from.topic)
+		_, exists, err := p.dead.partOf(ctx, cluster.Queue{Topic: topic, BrokerName: s.Broker.Name})
 		if err != nil {
 			return false, err
 		}
@@ -133,9 +133,9 @@ func (p *Plan) pops(ctx context.Context, s *shelf, seen consumption, from source
 	return hasPopped, nil
 }
 
-func (p *Plan) checkPop(ctx context.Context, s *shelf, seen consumption, target cluster.Queue) error {
+func (p *Plan) checkPop(ctx context.Context, s *brokerQueue, seen consumption, target cluster.Queue) error {
 	p.note("The group consumes by POP, so its letters go to %s. Members behind a proxy are not counted.", target.Topic)
-	settings, err := p.box.reader.Settings(ctx, s.Broker)
+	settings, err := p.dead.reader.Settings(ctx, s.Broker)
 	if errors.Is(err, cluster.ErrDenied) {
 		return nil
 	}
@@ -159,24 +159,24 @@ func (p *Plan) checkPop(ctx context.Context, s *shelf, seen consumption, target 
 	}
 	return &change.Refusal{
 		Reason: fmt.Sprintf("%s takes a send to %s only if there is a group %s", s.Broker.Name, target.Topic, implied),
-		Next:   "Create it, and run the command again: " + p.box.mqadmin("updateSubGroup", s.Broker, "-g", p.box.reader.FullName(implied)),
+		Next:   "Create it, and run the command again: " + p.dead.mqadmin("updateSubGroup", s.Broker, "-g", p.dead.reader.FullName(implied)),
 	}
 }
 
 // checkReadable refuses a retry queue that takes sends, but that consumers cannot read.
 func (p *Plan) checkReadable(ctx context.Context, target cluster.Queue) error {
-	part, exists, err := p.box.partOf(ctx, target)
+	part, exists, err := p.dead.partOf(ctx, target)
 	if err != nil || !exists || len(part.Queues(target.Topic)) > 0 {
 		return err
 	}
 	return &change.Refusal{
 		Reason: fmt.Sprintf("%s has no readable queue on %s, so group %s would never get the letters", target.Topic, target.BrokerName, p.Group),
 		Next: "Give it one, and run the command again: " +
-			p.box.mqadmin("updateTopic", part.Broker, "-t", p.box.reader.FullName(target.Topic), "-r", "1", "-w", "1", "-p", "6"),
+			p.dead.mqadmin("updateTopic", part.Broker, "-t", p.dead.reader.FullName(target.Topic), "-r", "1", "-w", "1", "-p", "6"),
 	}
 }
 
 // mqadmin is a command for one broker, ready for a shell.
-func (b *Box) mqadmin(verb string, broker cluster.Broker, args ...string) string {
-	return shellescape.QuoteCommand(append([]string{"mqadmin", verb, "-n", b.reader.Config().NameServers[0], "-b", broker.Master}, args...))
+func (d *DeadLetters) mqadmin(verb string, broker cluster.Broker, args ...string) string {
+	return shellescape.QuoteCommand(append([]string{"mqadmin", verb, "-n", d.reader.Config().NameServers[0], "-b", broker.Master}, args...))
 }

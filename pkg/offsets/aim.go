@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdual/mqdual/internal/textfile"
 	"github.com/mqdual/mqdual/internal/words"
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 )
@@ -219,9 +221,9 @@ func (p *Plan) aimByFile(ctx context.Context, path string) error {
 		return refuse("Select the broker that the file came from with --broker.",
 			"a consumerOffset.json covers one broker and does not say which, and the queues are on %d", len(p.brokers))
 	}
-	data, err := readText(path)
+	data, err := textfile.Read(path, change.MaxFileMiB)
 	if err != nil {
-		return err
+		return config.Errorf("%v", err)
 	}
 	saved, err := p.site.Reader.OffsetsInFile(data, p.Group, p.queues())
 	if err != nil {

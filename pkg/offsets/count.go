@@ -70,7 +70,7 @@ func (m *Move) countReplay(own progress) (end int64) {
 func (p *Plan) ownProgress(ctx context.Context) (map[cluster.Queue]progress, error) {
 	online := p.now.online
 	if !p.options.Online { // Then the snapshot has not asked them.
-		online.Ask(ctx, p.site.Reader, memberTimeout)
+		online.Ask(ctx, p.site.Reader.Reader, memberTimeout)
 	}
 	own, err := p.site.progress(ctx, groupState{p.now.position, online}, p.queues())
 	if err != nil || !p.options.Online {

@@ -10,9 +10,6 @@ import (
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
-// Incomplete reports whether a figure that the plan should have could not be read.
-func (p *Plan) Incomplete() bool { return p.incomplete }
-
 // describe settles where each queue lands, and fills in what an operator needs to judge the plan.
 // What cannot be read becomes a note.
 func (p *Plan) describe(ctx context.Context) error {

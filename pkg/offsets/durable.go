@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mqdual/mqdual/internal/words"
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
@@ -15,7 +16,7 @@ func (p *Plan) replicate(ctx context.Context, writer *cluster.Writer, reached ma
 		var moves []*Move
 		offsets := map[cluster.Queue]int64{}
 		for i := range p.Queues {
-			if move := &p.Queues[i]; move.Broker == broker.Name && move.Status == Verified {
+			if move := &p.Queues[i]; move.Broker == broker.Name && move.Status == change.Verified {
 				moves, offsets[move.queue()] = append(moves, move), max(move.To, reached[move.queue()])
 			}
 		}
@@ -24,7 +25,7 @@ func (p *Plan) replicate(ctx context.Context, writer *cluster.Writer, reached ma
 			broker = p.routes[moves[0].Topic].Broker(broker.Name)
 		}
 		if err := writer.Replicate(ctx, broker, p.Group, offsets); err != nil {
-			mark(moves, Unverified, "the master has it, but "+err.Error())
+			mark(moves, change.Unverified, "the master has it, but "+err.Error())
 		}
 		return struct{}{}
 	})
@@ -36,7 +37,7 @@ func (p *Plan) lostInRestart(ctx context.Context, begun *Record) (map[cluster.Qu
 	var queues []cluster.Queue
 	moves := map[cluster.Queue]Move{}
 	for _, move := range begun.Queues {
-		if move.Status == Verified && p.selected(move.Broker) && (move.From == nil || *move.From != move.To) {
+		if move.Status == change.Verified && p.selected(move.Broker) && (move.From == nil || *move.From != move.To) {
 			queues, moves[move.queue()] = append(queues, move.queue()), move
 		}
 	}

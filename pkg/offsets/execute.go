@@ -3,31 +3,17 @@ package offsets
 import (
 	"context"
 	"fmt"
-	"os"
+	"maps"
 	"slices"
-	"time"
 
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
-// Execution is what carrying out a plan needs.
-type Execution struct {
-	Writer  *cluster.Writer
-	Journal change.Journal
-	// Timeout bounds the watch over live members. Zero is long enough for the official clients.
-	Timeout time.Duration
-	// Watching, if set, is called at the start of that watch and whenever a queue is verified.
-	Watching func(verified int, timeout time.Duration)
-}
-
-// Changes reports whether Execute has anything to write.
+// Changes reports whether Write has anything to write.
 func (p *Plan) Changes() bool {
 	return len(p.Create) > 0 || slices.ContainsFunc(p.Queues, p.changes)
 }
-
-// Recorded reports whether Execute makes or updates an entry in the journal.
-func (p *Plan) Recorded() bool { return p.resumed || p.Changes() }
 
 // changes goes by the members too, whose commits trail what they have consumed.
 func (p *Plan) changes(move Move) bool {
@@ -35,59 +21,87 @@ func (p *Plan) changes(move Move) bool {
 	return !p.now.at(move.queue(), move.To) || held && state.Offset != move.To
 }
 
-// Execute records the old offsets, writes the new ones and verifies them. The caller holds the
-// group's lock, and Check has passed. Without a result, nothing was written. With one, its Status
-// tells the outcome, and an error says only that the journal lacks that outcome.
-func (p *Plan) Execute(ctx context.Context, e Execution) (*Record, error) {
-	if !p.Recorded() {
-		// No entry is made, so that after a repeated command `undo last` still means the real one.
-		for i := range p.Queues {
-			p.Queues[i].Status = Verified
+// Snapshot returns the record. Once the plan has begun, it has a resumed reset's settled queues too.
+func (p *Plan) Snapshot() change.Record {
+	record := p.Record
+	record.Queues = slices.Clone(p.Queues)
+	record.Notes = slices.Clone(p.Notes)
+	record.Create = maps.Clone(p.Create)
+	record.Incomplete = p.incomplete
+	if p.begun && len(p.settled) > 0 {
+		record.Queues = append(record.Queues, p.settled...)
+		slices.SortFunc(record.Queues, func(a, b Move) int { return cluster.CompareQueues(a.queue(), b.queue()) })
+		for _, move := range p.settled {
+			record.Replay += move.Replay
+			record.Skip += move.Skip
 		}
-		p.replicate(ctx, e.Writer, nil) // The command may be repeated because a replica was not reached.
-		p.note("Every queue was at its target already, so nothing was moved or recorded.")
-		return p.result(), nil
 	}
-	p.Status, p.Time = Started, time.Now()
-	if _, err := os.Stat(e.Journal.Path(p.ID)); err == nil && !p.resumed {
-		p.ID = change.NewID(p.Time) // The plan was applied before, and that entry stays.
+	if p.ended {
+		record.Status = change.Verified
+		if len(record.Unconfirmed()) > 0 {
+			record.Status = change.Unverified
+		}
 	}
-	for i := range p.Queues {
-		p.Queues[i].Status, p.Queues[i].Reason = Unverified, "the reset was interrupted"
-	}
-	if err := e.Journal.Begin(p.ID, p.whole()); err != nil {
-		return nil, err
-	}
-
-	// Each broker's queues are its own call's alone.
-	cluster.Map(p.brokers, func(broker cluster.Broker) struct{} {
-		p.resetBroker(ctx, e.Writer, broker)
-		return struct{}{}
-	})
-	reached := p.watchMembers(ctx, e)
-	p.replicate(ctx, e.Writer, reached)
-
-	result := p.result()
-	if err := e.Journal.Put(result.ID, result); err != nil {
-		return result, fmt.Errorf("the journal has the old offsets, but not the outcome: %w", err)
-	}
-	return result, nil
+	return &record
 }
 
-// result is the whole record, with the status that its queues give it.
-func (p *Plan) result() *Record {
-	result := p.whole()
-	result.Status = Verified
-	if len(result.Unconfirmed()) > 0 {
-		result.Status = Unverified
+// Begin marks every queue as it must stand in the journal if the process is killed.
+func (p *Plan) Begin() {
+	p.begun = true
+	mark(p.moves(), change.Unverified, "the reset was interrupted")
+}
+
+func (p *Plan) moves() []*Move {
+	moves := make([]*Move, len(p.Queues))
+	for i := range p.Queues {
+		moves[i] = &p.Queues[i]
 	}
-	return result
+	return moves
+}
+
+// Write sends the new offsets, to all brokers side by side.
+func (p *Plan) Write(ctx context.Context, writer *cluster.Writer) {
+	switch {
+	case !p.resumed && !p.Changes():
+		mark(p.moves(), change.Verified, "")
+		if p.begun {
+			p.note("Every queue was at its target already, so nothing was moved.")
+		} else {
+			p.note("Every queue was at its target already, so nothing was moved or recorded.")
+		}
+	case ctx.Err() != nil && !p.resumed:
+		mark(p.moves(), change.Failed, "the reset was interrupted before it came to this group")
+	default:
+		p.writes = cluster.Map(p.brokers, func(broker cluster.Broker) brokerWrite { return p.resetBroker(ctx, writer, broker) })
+	}
+}
+
+// ReadBack verifies every queue: at its broker, with the member that holds it, and on the replicas.
+func (p *Plan) ReadBack(ctx context.Context, writer *cluster.Writer) {
+	cluster.Map(p.writes, func(written brokerWrite) struct{} {
+		if len(written.direct) > 0 {
+			p.readBack(ctx, written.broker, written.direct, written.err)
+		}
+		return struct{}{}
+	})
+	reached := p.watchMembers(ctx, writer)
+	// Also where nothing has moved: the command may be repeated because a replica was not reached.
+	p.replicate(ctx, writer, reached)
+	p.ended = true
+}
+
+// brokerWrite is what Write did on one broker.
+type brokerWrite struct {
+	broker cluster.Broker
+	// direct are the queues that no listed member holds, and err is the first failure to write one.
+	direct []*Move
+	err    error
 }
 
 // reasonWatching marks a queue that was written and is left to watchMembers.
 const reasonWatching = "the watch was interrupted before its member had moved"
 
-func (p *Plan) resetBroker(ctx context.Context, writer *cluster.Writer, broker cluster.Broker) {
+func (p *Plan) resetBroker(ctx context.Context, writer *cluster.Writer, broker cluster.Broker) brokerWrite {
 	var direct, held []*Move
 	for i := range p.Queues {
 		switch move := &p.Queues[i]; {
@@ -100,8 +114,8 @@ func (p *Plan) resetBroker(ctx context.Context, writer *cluster.Writer, broker c
 	}
 	if settings, create := p.Create[broker.Name]; create {
 		if err := writer.CreateGroup(ctx, broker, p.Group, settings); err != nil {
-			mark(slices.Concat(direct, held), Failed, err.Error())
-			return
+			mark(slices.Concat(direct, held), change.Failed, err.Error())
+			return brokerWrite{}
 		}
 	}
 	if p.now.serverSide[broker.Name] {
@@ -109,23 +123,22 @@ func (p *Plan) resetBroker(ctx context.Context, writer *cluster.Writer, broker c
 	} else {
 		p.notify(ctx, writer, broker, held)
 	}
-	if len(direct) > 0 {
-		p.readBack(ctx, broker, direct, p.write(ctx, writer, broker, direct))
-	}
+	err := p.write(ctx, writer, broker, direct)
+	return brokerWrite{broker: broker, direct: direct, err: err}
 }
 
-func mark(moves []*Move, status Status, reason string) {
+func mark(moves []*Move, status change.Status, reason string) {
 	for _, move := range moves {
 		move.Status, move.Reason = status, reason
 	}
 }
 
 // outcome is Failed for a broker's no, and Unverified where the write may have arrived.
-func outcome(err error) Status {
+func outcome(err error) change.Status {
 	if cluster.IsErrorReply(err) {
-		return Failed
+		return change.Failed
 	}
-	return Unverified
+	return change.Unverified
 }
 
 // write sets queues one by one, and stops at the first error. A broker's own reset is used even
@@ -135,12 +148,17 @@ func (p *Plan) write(ctx context.Context, writer *cluster.Writer, broker cluster
 	if p.now.serverSide[broker.Name] {
 		set = writer.ResetQueue
 	}
-	mark(moves, Failed, "it was not written, as another write to this broker had failed")
+	unwritten := change.Failed
+	if p.resumed {
+		unwritten = change.Unverified // An earlier attempt may have written it.
+	}
+	mark(moves, unwritten, "it was not written, as another write to this broker had failed")
 	_, err := cluster.Each(moves, func(move *Move) (_ struct{}, err error) {
 		if p.changes(*move) {
 			err = set(ctx, broker, p.Group, move.queue(), move.To)
 		}
-		if move.Status, move.Reason = Unverified, reasonWatching; err != nil {
+		move.Status, move.Reason = change.Unverified, reasonWatching
+		if err != nil {
 			move.Status, move.Reason = outcome(err), err.Error()
 		}
 		return struct{}{}, err
@@ -178,11 +196,11 @@ func (p *Plan) readBack(ctx context.Context, broker cluster.Broker, moves []*Mov
 			move.Reason = "member " + presence.Connections[0].ClientID + " joined during the reset, and may have read the old offset"
 		// POP members go by the broker's offset alone, and may have moved on from it already.
 		case stored.at(move.queue(), move.To), written && popping && stored.offsets[move.queue()] > move.To:
-			move.Status, move.Reason = Verified, ""
+			move.Status, move.Reason = change.Verified, ""
 		case written:
 			move.Reason = fmt.Sprintf("it was written, but reads back as %s: a consumer that the broker does not list, as behind a proxy, is committing", Offset(stored.offset(move.queue())))
 		default:
-			move.Status = Failed
+			move.Status = change.Failed
 		}
 	}
 }

@@ -22,7 +22,7 @@ func TestOnlyTheNamedClusterIsReset(t *testing.T) {
 
 		o.run("-g", o.group, "-t", o.topic, "--to", "earliest", "--execute", "--confirm", "prod").want(4, "--cluster", "prod, staging")
 		o.preview("earliest", "--execute", "--confirm", "staging").want(4, `you confirmed "staging"`)
-		o.execute("earliest", "--cluster", "staging").want(2, "give it once")
+		o.execute("earliest", "--cluster", "staging").want(4, "writing to cluster staging was not confirmed")
 		o.preview("earliest", "--save", o.path("plan.json")).want(0)
 		o.run("apply", o.path("plan.json"), "--cluster", "staging", "--confirm", "staging").want(4, "another cluster")
 		o.wantOffsets(8, 8)

@@ -81,16 +81,25 @@ type outcome struct {
 
 // run runs `mqdual reset` with no terminal.
 func (o *operator) run(args ...string) outcome {
-	command := o.command(args...)
+	return o.mqdual(append([]string{"reset"}, args...)...)
+}
+
+// mqdual runs any command with no terminal.
+func (o *operator) mqdual(args ...string) outcome {
+	command := o.anyCommand(args...)
 	command.Stdin = strings.NewReader("prod\n")
 	ended := testbed.Finish(o.Context(), o.T, command)
-	o.Logf("mqdual reset %s\n%.3000s%s(exit %d)", strings.Join(args, " "), ended.Stdout, ended.Stderr, ended.Code)
+	o.Logf("mqdual %s\n%.3000s%s(exit %d)", strings.Join(args, " "), ended.Stdout, ended.Stderr, ended.Code)
 	return outcome{o.T, ended.Code, ended.Stdout, ended.Stderr}
 }
 
 // command is the real binary, with the operator's config and journal.
 func (o *operator) command(args ...string) *exec.Cmd {
-	command := testbed.Command(o.T, append([]string{"reset"}, args...)...)
+	return o.anyCommand(append([]string{"reset"}, args...)...)
+}
+
+func (o *operator) anyCommand(args ...string) *exec.Cmd {
+	command := testbed.Command(o.T, args...)
 	command.Env = append(command.Env, "MQDUAL_STATE="+o.path("state"), "MQDUAL_CONFIG="+o.path("mqdual.yaml"))
 	return command
 }

@@ -4,8 +4,8 @@ import (
 	"os"
 	"testing"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
-	"github.com/mqdual/mqdual/pkg/offsets"
 	"github.com/mqdual/mqdual/test/testbed"
 )
 
@@ -136,9 +136,9 @@ func TestAKilledResetIsUndoneOrResumed(t *testing.T) {
 func TestAWriteThatDoesNotHoldIsNamed(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
-		for want, answer := range map[offsets.Status]wire.Frame{
-			offsets.Failed:     {Code: wire.SystemError, Remark: "the disk is full"},
-			offsets.Unverified: {Code: wire.OK}, // It says yes, and stores nothing.
+		for want, answer := range map[change.Status]wire.Frame{
+			change.Failed:     {Code: wire.SystemError, Remark: "the disk is full"},
+			change.Unverified: {Code: wire.OK}, // It says yes, and stores nothing.
 		} {
 			o := newOperator(t, c, 100, 10, 10)
 			stop := o.throughRelay().on(o.writeCode(), func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
@@ -148,14 +148,14 @@ func TestAWriteThatDoesNotHoldIsNamed(t *testing.T) {
 				return forward()
 			})
 			result := o.execute("offset:90", "--allow-skip", "-o", "json").want(5, "NOT confirmed on 1 of 2", o.topic+" broker-a:1\n", answer.Remark).record()
-			if result.Queues[0].Status != offsets.Verified || result.Queues[1].Status != want {
+			if result.Queues[0].Status != change.Verified || result.Queues[1].Status != want {
 				t.Fatalf("the queues are %+v", result.Queues)
 			}
 			o.run("history").want(0, "unverified on 1 of 2 queues")
 			stop()
 			o.again("resume", result.ID, "--allow-skip").want(0)
 			o.wantOffsets(90, 90)
-			if history := o.history(); len(history) != 1 || history[0].Status != offsets.Verified || history[0].Skip != 160 {
+			if history := o.history(); len(history) != 1 || history[0].Status != change.Verified || history[0].Skip != 160 {
 				t.Errorf("the history is %+v", history)
 			}
 		}

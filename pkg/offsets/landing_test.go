@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/offsets"
 	"github.com/mqdual/mqdual/test/testbed"
@@ -125,10 +126,11 @@ func landOnBusyTopic(t *testing.T, c *testbed.Cluster) {
 
 	millis := c.Read(t, testbed.Queue(o.topic, 0))[30].StoredMillis
 	o.preview(strconv.FormatInt(millis, 10), "--online", "--save", o.path("plan.json")).want(0, "earlier than asked", "broker-a:3")
-	plan, err := offsets.ReadRecord(o.path("plan.json"))
+	saved, err := change.ReadEntry(o.path("plan.json"), offsets.NewKind(offsets.Options{}))
 	if err != nil {
 		t.Fatal(err)
 	}
+	plan := saved.Steps[0].(*offsets.Record)
 	result := o.again("apply", o.path("plan.json"), "--online", "-o", "json").want(0).record()
 	stop()
 	for id, move := range result.Queues {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
@@ -103,7 +104,7 @@ func (p *Plan) fixedTimestamp(moves []*Move) (millis int64, fixed bool) {
 
 // notify has the broker tell the members, topic by topic.
 func (p *Plan) notify(ctx context.Context, writer *cluster.Writer, broker cluster.Broker, moves []*Move) {
-	mark(moves, Unverified, reasonWatching) // A topic without a notice is at its targets, and is watched there.
+	mark(moves, change.Unverified, reasonWatching) // A topic without a notice is at its targets, and is watched there.
 	for _, n := range p.notices {
 		if n.broker != broker.Name {
 			continue
@@ -126,7 +127,7 @@ func (p *Plan) recordTold(move *Move, told map[cluster.Queue]int64) {
 	offset = max(offset, move.Min) // A member that is sent to expired messages goes on at the oldest.
 	switch {
 	case !listed:
-		move.Status, move.Reason = Failed, "the broker left it out"
+		move.Status, move.Reason = change.Failed, "the broker left it out"
 	case move.earliest() <= offset && offset <= move.latest():
 		move.Replay = max(move.Replay-(offset-move.earliest()), 0)
 		move.Skip = max(move.Skip-(move.latest()-offset), 0)
@@ -135,6 +136,6 @@ func (p *Plan) recordTold(move *Move, told map[cluster.Queue]int64) {
 		move.Skip += offset - move.To
 		move.To, move.Max = offset, offset
 	default:
-		move.Status, move.Reason = Failed, fmt.Sprintf("the broker sent its member to %d instead", offset)
+		move.Status, move.Reason = change.Failed, fmt.Sprintf("the broker sent its member to %d instead", offset)
 	}
 }

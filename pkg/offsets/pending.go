@@ -93,10 +93,9 @@ func (s Site) retries(ctx context.Context, broker cluster.Broker, name string, r
 	if err != nil {
 		return at.lag(), err
 	}
-	schedule := s.Reader.Schedule()
-	waiting, waitingErr := schedule.WaitingRetries(ctx, broker, settings)
+	waiting, waitingErr := s.Reader.waitingRetries(ctx, broker, settings, 0)
 	for read := 1; read < reads && errors.Is(waitingErr, cluster.ErrManyDelayed); read++ {
-		waiting, waitingErr = schedule.WaitingRetries(ctx, broker, settings)
+		waiting, waitingErr = s.Reader.waitingRetries(ctx, broker, settings, read)
 	}
 	ends, err := s.Reader.Ranges(ctx, broker, cluster.RetryPrefix+name)
 	maps.Copy(at.ranges, ends)

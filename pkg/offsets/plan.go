@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,68 +17,25 @@ import (
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
-// Site is a cluster that change.Identify has accepted, with its notes.
+// Site is a cluster whose identity has been checked, with its notes.
 type Site struct {
-	Reader   *cluster.Reader
+	Reader   *sharedReader
 	Identity change.Identity
 	Notes    []string
 }
 
-// Options apply to every way of making a plan.
-type Options struct {
-	// Online allows a group that has live members, and so offsets that move.
-	Online bool
-	// Brokers narrows the reset to these brokers' queues.
-	Brokers []string
-	// NoSpans saves reading two messages of each queue, where nobody will see a preview.
-	NoSpans bool
+func newSite(c *change.Cluster) Site {
+	return Site{Reader: newSharedReader(c.Reader), Identity: c.Identity, Notes: c.Notes}
 }
 
-func (o Options) selects(broker string) bool {
-	return len(o.Brokers) == 0 || slices.Contains(o.Brokers, broker)
-}
-
-// QueueID names one queue of each selected topic.
-type QueueID struct {
-	Broker string
-	ID     int
-}
-
-// Request describes a new reset.
-type Request struct {
-	Options
-	Group string
-	// Topics are all of the group's when empty, or those of the group that Target follows.
-	Topics []string
-	// Queues are all of the topics' when empty.
-	Queues []QueueID
-	Target Target
-	// Create allows a group that does not exist yet.
-	Create bool
-	// Source is the cluster of a group on another cluster. Overlap is how much earlier to start.
-	Source  *Site
-	Overlap time.Duration
-	// Bridges, if set, names the groups that are configured to forward a topic between two clusters.
-	Bridges func(from, to, topic string) []string
-	// Zone is for the times in notes.
-	Zone *time.Location
-}
-
-// concerns reports whether the request may move queues of a broker.
-func (r Request) concerns(broker string) bool {
-	onBroker := func(id QueueID) bool { return id.Broker == broker }
-	return r.selects(broker) && (len(r.Queues) == 0 || slices.ContainsFunc(r.Queues, onBroker))
-}
-
-// Plan is a Record, and what is known of the cluster that it is for. Only Execute writes.
+// Plan is one group's part of a reset, as a change.Step: its Record, and what is known of its cluster.
 type Plan struct {
 	Record
 	site    Site
 	options Options
 	// fresh is set where the targets were worked out just now, and not read from a record.
 	fresh bool
-	// settled are a resumed reset's queues that need nothing more. They stay out of Queues until
-	// Execute records them.
+	// settled are a resumed reset's queues that need nothing more. They stay out of Queues.
 	settled []Move
 	// resumed keeps every From, since the queues may already have been written.
 	resumed bool
@@ -90,23 +46,17 @@ type Plan struct {
 	brokers []cluster.Broker
 	now     snapshot
 	notices []notice
+
+	// begun is set once the plan is in the journal, and ended once it has been read back.
+	begun, ended bool
+	// writes has what Write did on each of brokers.
+	writes []brokerWrite
 }
 
-// New plans a reset.
-func New(ctx context.Context, site Site, request Request) (*Plan, error) {
-	if at := request.Target.Time; at != nil && at.After(time.Now()) {
-		return nil, refuse("Check the date and the time zone. To skip the whole backlog, use --to latest.", "%s is in the future", request.Target.Text)
-	}
-	p := newPlan(site, request.Options, request.Group, request.Target)
+// planNew plans a reset of one group.
+func planNew(ctx context.Context, site Site, group string, request Request) (*Plan, error) {
+	p := newPlan(site, request.Options, group, request.Target)
 	p.fresh = true
-	if err := site.requireMasters(request.concerns); err != nil {
-		return nil, err
-	}
-	if request.Source != nil {
-		if err := request.Source.requireWhole(); err != nil {
-			return nil, err
-		}
-	}
 	topics, err := p.chooseTopics(ctx, request)
 	if err != nil {
 		return nil, err
@@ -125,15 +75,14 @@ func New(ctx context.Context, site Site, request Request) (*Plan, error) {
 }
 
 func newPlan(site Site, options Options, group string, target Target) *Plan {
-	now := time.Now()
 	return &Plan{site: site, options: options, Record: Record{
-		Schema: Schema, ID: change.NewID(now), Status: Planned, Time: now, Identity: site.Identity, Group: group, Target: target,
+		Header: change.NewHeader(site.Identity), Group: group, Target: target,
 		Create: map[string]cluster.GroupConfig{}, Notes: append([]string{}, site.Notes...),
 	}}
 }
 
 func refuse(next, reason string, args ...any) error {
-	return &change.Refusal{Reason: fmt.Sprintf(reason, args...), Next: next}
+	return change.Refuse(next, reason, args...)
 }
 
 func (p *Plan) note(format string, args ...any) {
@@ -151,16 +100,21 @@ func (p *Plan) startFromHere() {
 
 func (p *Plan) selected(broker string) bool { return p.options.selects(broker) }
 
-func (p *Plan) chooseTopics(ctx context.Context, request Request) ([]string, error) {
+// checkBrokers refuses a name that is not a registered broker's.
+func (s Site) checkBrokers(selected []string) error {
 	var names []string
-	for _, broker := range p.Brokers {
+	for _, broker := range s.Identity.Brokers {
 		names = append(names, broker.Name)
 	}
-	for _, name := range request.Brokers {
+	for _, name := range selected {
 		if !slices.Contains(names, name) {
-			return nil, refuse("Choose among "+words.List(names)+".", "cluster %s has no broker %q, or it is down", p.Cluster, name)
+			return refuse("Choose among "+words.List(names)+".", "cluster %s has no broker %q, or it is down", s.Identity.Cluster, name)
 		}
 	}
+	return nil
+}
+
+func (p *Plan) chooseTopics(ctx context.Context, request Request) ([]string, error) {
 	if len(request.Topics) > 0 {
 		return slices.Compact(slices.Sorted(slices.Values(request.Topics))), nil
 	}
@@ -194,15 +148,14 @@ func (p *Plan) chooseTopics(ctx context.Context, request Request) ([]string, err
 
 // topicsOf lists the topics that a group has offsets on, without its retry and dead-letter topics.
 func (s Site) topicsOf(ctx context.Context, name string, selected func(broker string) bool) ([]string, error) {
-	brokers := s.brokersWhere(selected)
-	tables, err := eachBroker(ctx, brokers, func(broker cluster.Broker) (cluster.GroupOffsets, error) { return s.Reader.AllOffsets(ctx, broker) })
+	tables, err := eachBroker(ctx, s.brokersWhere(selected), func(broker cluster.Broker) (cluster.GroupOffsets, error) {
+		return s.Reader.AllOffsets(ctx, broker)
+	})
 	if err != nil {
 		return nil, err
 	}
 	topics := map[string]bool{}
-	var groups []string
 	for _, table := range tables {
-		groups = slices.AppendSeq(groups, maps.Keys(table))
 		for queue := range table[name] {
 			if !isGroupTopic(queue.Topic) {
 				topics[queue.Topic] = true
@@ -210,12 +163,9 @@ func (s Site) topicsOf(ctx context.Context, name string, selected func(broker st
 		}
 	}
 	if len(topics) == 0 {
-		for _, broker := range brokers {
-			listed, _ := s.Reader.Groups(ctx, broker) // They serve only the hint.
-			groups = slices.AppendSeq(groups, maps.Keys(listed))
-		}
+		known, _ := s.readInventory(ctx, selected) // It serves only the hint.
 		return nil, refuse("Check the group and the cluster, or name the topics with -t.",
-			"group %s has no offsets on %s%s", name, s.Identity.Cluster, hint(name, groups))
+			"group %s has no offsets on %s%s", name, s.Identity.Cluster, hint(name, known.names()))
 	}
 	return slices.Sorted(maps.Keys(topics)), nil
 }
@@ -302,7 +252,7 @@ func (p *Plan) chooseQueues(ctx context.Context, topics []string, request Reques
 			if !p.selected(queue.BrokerName) {
 				p.note("The queues of %s on %s are left out.", topic, queue.BrokerName)
 			} else if len(only) == 0 || slices.Contains(only, QueueID{queue.BrokerName, queue.QueueId}) {
-				p.Queues = append(p.Queues, Move{Topic: topic, Broker: queue.BrokerName, Queue: queue.QueueId, Status: Planned})
+				p.Queues = append(p.Queues, Move{Topic: topic, Broker: queue.BrokerName, Queue: queue.QueueId, Status: change.Planned})
 			}
 		}
 	}

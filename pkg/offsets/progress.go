@@ -45,8 +45,8 @@ type groupState struct {
 
 // askMembers lists a group's members and asks them.
 func (s Site) askMembers(ctx context.Context, name string, at position, queues []cluster.Queue) (groupState, error) {
-	online, err := group.Look(ctx, s.Reader, s.brokersOf(queues), name)
-	online.Ask(ctx, s.Reader, memberTimeout)
+	online, err := group.Look(ctx, s.Reader.Reader, s.brokersOf(queues), name)
+	online.Ask(ctx, s.Reader.Reader, memberTimeout)
 	return groupState{at, online}, err
 }
 

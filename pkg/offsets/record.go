@@ -1,53 +1,24 @@
-// Package offsets resets a consumer group: it plans where each queue goes, refuses what is unsafe,
-// records the old offsets, writes the new ones and verifies them.
+// Package offsets resets consumer groups: it plans where each queue goes, refuses what is unsafe,
+// writes the new offsets and verifies them. Each group on each cluster is one step of a change.Plan.
 package offsets
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
-	"github.com/mqdual/mqdual/pkg/config"
 )
 
-const (
-	// Schema is the version of the Record format.
-	Schema = 1
-	// MaxFileSize is the largest plan, result or consumerOffset.json that is read.
-	MaxFileSize = 128 << 20
-)
+// KindName is the Kind of a reset's change.Entry.
+const KindName = "reset"
 
-// Status is how far a queue, or a whole reset, has come.
-type Status string
-
-// The statuses. A whole reset is never Failed, and a queue never Started.
-const (
-	Planned Status = "planned"
-	// Started is a reset that is running, or was killed.
-	Started  Status = "started"
-	Verified Status = "verified"
-	// Unverified may or may not have taken effect, and Failed is known not to have.
-	Unverified Status = "unverified"
-	Failed     Status = "failed"
-)
-
-// Record is a reset. The preview, the saved plan, the journal entry and the result are all Records.
+// Record is the reset of one group on one cluster. Its Status is never Failed.
 type Record struct {
-	Schema int    `json:"schema"`
-	ID     string `json:"id"`
-	Status Status `json:"status"`
-	// Time is when it was planned, or last begun.
-	Time time.Time `json:"time"`
-	change.Identity
+	change.Header
 	Group  string `json:"group"`
 	Target Target `json:"target"`
 	// Undoes is the id of the reset that this one reverts.
@@ -67,6 +38,8 @@ type Record struct {
 	DeadLetters *int64   `json:"dead_letters"`
 	Notes       []string `json:"notes"`
 	Queues      []Move   `json:"queues"`
+	// Incomplete is set in a new plan where a figure could not be read. Notes says which.
+	Incomplete bool `json:"-"`
 }
 
 // Member is a client that is online in the group.
@@ -93,9 +66,9 @@ type Move struct {
 	Broker string `json:"broker"`
 	Queue  int    `json:"queue"`
 	// From is what undo restores. It is nil where the group had no offset.
-	From   *int64 `json:"from"`
-	To     int64  `json:"to"`
-	Status Status `json:"status"`
+	From   *int64        `json:"from"`
+	To     int64         `json:"to"`
+	Status change.Status `json:"status"`
 	// Reason says why the queue is not verified.
 	Reason string `json:"reason"`
 	// Min and Max are the queue's range when Replay and Skip were counted.
@@ -153,47 +126,43 @@ func (r *Record) Backlog() (messages int64) {
 
 // Unconfirmed are the queues that are not verified.
 func (r *Record) Unconfirmed() []Move {
-	return slices.DeleteFunc(slices.Clone(r.Queues), func(move Move) bool { return move.Status == Verified })
+	return slices.DeleteFunc(slices.Clone(r.Queues), func(move Move) bool { return move.Status == change.Verified })
 }
 
-// ReadRecord reads a plan, a journal entry or a result.
-func ReadRecord(path string) (*Record, error) {
-	data, err := readText(path)
-	if err != nil {
+// Outline implements change.Record.
+func (r *Record) Outline() change.Outline {
+	outline := change.Outline{
+		Subject: change.Group(r.Group), Topics: r.Topics(), Action: r.Target.Text, Undoes: r.Undoes, Replay: r.Replay, Skip: r.Skip,
+		Parts: len(r.Queues), PartNoun: "queue", Live: len(r.Members) > 0, ZonelessTime: r.Target.Zoneless,
+	}
+	for _, move := range r.Queues {
+		if move.Status != change.Verified {
+			outline.Unconfirmed++
+		}
+	}
+	return outline
+}
+
+// Untouched reports whether it is known that no offset was changed, though some should have been.
+func (r *Record) Untouched() bool {
+	mayHaveMoved := func(move Move) bool {
+		stays := move.Status == change.Verified && move.From != nil && *move.From == move.To
+		return move.Status != change.Failed && !stays
+	}
+	return r.Status != change.Verified && !slices.ContainsFunc(r.Queues, mayHaveMoved)
+}
+
+func decodeRecord(data []byte) (change.Record, error) {
+	var record Record
+	if err := json.Unmarshal(data, &record); err != nil {
 		return nil, err
 	}
-	record, err := parseRecord(data)
-	if err != nil {
-		return nil, config.Errorf("%s: %v", path, err)
-	}
-	return record, nil
-}
-
-func parseRecord(data []byte) (*Record, error) {
-	var record Record
-	err := json.Unmarshal(data, &record)
-	if record.Schema > Schema {
-		return nil, fmt.Errorf("a newer mqdual wrote this (schema %d); use that release", record.Schema)
-	}
-	if err == nil {
-		err = record.validate()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("not a reset's plan or result (%w); give a file from --save, from -o json or from the journal", err)
-	}
-	return &record, nil
+	return &record, record.validate()
 }
 
 func (r *Record) validate() error {
-	switch {
-	case r.Schema != Schema:
-		return errors.New(`"schema" is missing`)
-	case !change.IsID(r.ID):
-		return fmt.Errorf("%q is not an id", r.ID)
-	case !slices.Contains([]Status{Planned, Started, Verified, Unverified}, r.Status):
-		return fmt.Errorf("%q is not a status", r.Status)
-	case r.Group == "" || len(r.Brokers) == 0 || len(r.Queues) == 0:
-		return errors.New(`it lacks "group", "brokers" or "queues"`)
+	if len(r.Queues) == 0 {
+		return errors.New(`it lacks "queues"`)
 	}
 	seen := map[cluster.Queue]bool{}
 	for i, move := range r.Queues {
@@ -206,21 +175,4 @@ func (r *Record) validate() error {
 		seen[move.queue()] = true
 	}
 	return nil
-}
-
-// readText also reads what a byte order mark announces, as after a redirection in PowerShell.
-func readText(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, config.Errorf("%v", err)
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxFileSize+1))
-	if err != nil {
-		return nil, config.Errorf("%v", err)
-	}
-	if len(data) > MaxFileSize {
-		return nil, config.Errorf("%s is larger than %d MiB; is it the right file?", path, MaxFileSize>>20)
-	}
-	return data, nil
 }

@@ -9,10 +9,16 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/mqdual/mqdual/pkg/change"
 )
 
 // The sample is never regenerated: it stands for the files that users have kept.
 const samplePath = "../../testdata/formats/journal/reset-v1.json"
+
+func parseRecord(data []byte) (*change.Entry, error) {
+	return change.ParseEntry(data, NewKind(Options{}))
+}
 
 func sample(t testing.TB) string {
 	data, err := os.ReadFile(samplePath)
@@ -31,13 +37,14 @@ func TestAStoredRecordOpensHoweverItWasSaved(t *testing.T) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		r, err := ReadRecord(path)
+		entry, err := change.ReadEntry(path, NewKind(Options{}))
 		if err != nil {
 			t.Fatal(err)
 		}
+		r := entry.Steps[0].(*Record)
 		first, second := r.Queues[0], r.Queues[1]
-		if r.Group != "billing" || !r.Has("mq1.example:10911") || r.Target.Time.Unix() != 1798855200 || r.Status != Unverified ||
-			*first.From != 12 || first.To != 2 || first.Status != Verified || second.From != nil || second.Name() != "PAYMENTS broker-a:1" {
+		if r.Group != "billing" || !r.Has("mq1.example:10911") || r.Target.Time.Unix() != 1798855200 || r.Status != change.Unverified ||
+			*first.From != 12 || first.To != 2 || first.Status != change.Verified || second.From != nil || second.Name() != "PAYMENTS broker-a:1" {
 			t.Errorf("%s reads as %+v", name, r)
 		}
 	}
@@ -45,7 +52,7 @@ func TestAStoredRecordOpensHoweverItWasSaved(t *testing.T) {
 
 func TestADamagedRecordIsNotGuessedAt(t *testing.T) {
 	for _, edit := range [][3]string{
-		{`"schema": 1`, `"schema": 2`, "newer mqdual"},
+		{`"schema": 1`, `"schema": 3`, "newer mqdual"},
 		{`"schema": 1,`, ``, "schema"},
 		{`"to": 2,`, ``, `"to"`},
 		{`"to": 2,`, `"to": null,`, `"to"`},

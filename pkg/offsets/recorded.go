@@ -7,16 +7,14 @@ import (
 	"slices"
 
 	"github.com/mqdual/mqdual/internal/words"
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
-// Apply plans exactly what a saved plan says.
-func Apply(ctx context.Context, site Site, saved *Record, options Options) (*Plan, error) {
-	if saved.Status != Planned {
-		return nil, refuse("Use `reset resume` to finish it, or `reset undo` to revert it.", "%s is the record of a reset that was carried out, not a plan", saved.ID)
-	}
+// planApply plans exactly what a saved plan says.
+func planApply(ctx context.Context, site Site, saved *Record, options Options) (*Plan, error) {
 	p := newPlan(site, options, saved.Group, saved.Target)
-	p.ID, p.Undoes = saved.ID, saved.Undoes
+	p.Undoes = saved.Undoes
 	maps.Copy(p.Create, saved.Create)
 	if err := p.adopt(ctx, saved, "plan "+saved.ID, saved.Queues); err != nil {
 		return nil, err
@@ -30,32 +28,27 @@ func Apply(ctx context.Context, site Site, saved *Record, options Options) (*Pla
 	return p, p.describe(ctx)
 }
 
-// Resume plans the queues that a reset has not verified, or that a broker has lost again. Where there are none, the plan is Verified.
-func Resume(ctx context.Context, site Site, begun *Record, options Options) (*Plan, error) {
-	if begun.Status == Planned {
-		return nil, refuse("Carry it out with `reset apply`.", "%s is a plan, not a reset that was begun", begun.ID)
-	}
+// planResume plans the queues that a reset has not verified, or that a broker has lost again.
+// Where there are none, there is no plan.
+func planResume(ctx context.Context, site Site, begun *Record, options Options) (*Plan, error) {
 	p := newPlan(site, options, begun.Group, begun.Target)
-	p.ID, p.Undoes, p.resumed = begun.ID, begun.Undoes, true
+	p.Undoes = begun.Undoes
+	p.resumed = true
 	maps.Copy(p.Create, begun.Create)
-	if err := site.Identity.Match(begun.Identity, "reset "+begun.ID); err != nil {
-		return nil, err
-	}
 	lost, err := p.lostInRestart(ctx, begun)
 	if err != nil {
 		return nil, err
 	}
 	var open []Move
 	for _, move := range begun.Queues {
-		if move.Status == Verified && !lost[move.queue()] || !p.selected(move.Broker) {
+		if move.Status == change.Verified && !lost[move.queue()] || !p.selected(move.Broker) {
 			p.settled = append(p.settled, move)
 		} else {
 			open = append(open, move)
 		}
 	}
 	if len(begun.Unconfirmed()) == 0 && len(lost) == 0 {
-		p.Record = *begun
-		return p, nil
+		return nil, nil
 	}
 	if err := p.adopt(ctx, begun, "reset "+begun.ID, open); err != nil {
 		return nil, err
@@ -67,13 +60,10 @@ func Resume(ctx context.Context, site Site, begun *Record, options Options) (*Pl
 	return p, p.describe(ctx)
 }
 
-// Undo plans the way back to the offsets that a reset recorded.
-func Undo(ctx context.Context, site Site, done *Record, options Options) (*Plan, error) {
+// planUndo plans the way back to the offsets that a reset recorded.
+func planUndo(ctx context.Context, site Site, done *Record, options Options) (*Plan, error) {
 	p := newPlan(site, options, done.Group, Target{Kind: ToRecorded, Text: "the offsets before " + done.ID})
 	p.Undoes = done.ID
-	if err := site.Identity.Match(done.Identity, "reset "+done.ID); err != nil {
-		return nil, err
-	}
 	var back []Move
 	var unset, pastEnd []string
 	for _, move := range done.Queues {
@@ -92,7 +82,7 @@ func Undo(ctx context.Context, site Site, done *Record, options Options) (*Plan,
 		}
 	}
 	if len(back) == 0 && len(unset) > 0 {
-		return nil, refuse("Reset the group to where it should start, or delete it with mqadmin deleteSubGroup.",
+		return nil, nothingToDo("Reset the group to where it should start, or delete it with mqadmin deleteSubGroup.",
 			"there is nothing to restore: group %s had no offsets before reset %s, and a broker cannot forget one", p.Group, done.ID)
 	}
 	if len(unset) > 0 {
@@ -101,7 +91,7 @@ func Undo(ctx context.Context, site Site, done *Record, options Options) (*Plan,
 	if len(pastEnd) > 0 {
 		p.note("These queues go to their oldest message, as their old offset was past their end and named no message: %s.", words.List(pastEnd))
 	}
-	if done.Status == Planned {
+	if done.Status == change.Planned {
 		p.note("This file is a plan, so these are the offsets from when it was made, whether or not it was applied.")
 	}
 	if err := p.adopt(ctx, done, "reset "+done.ID, back); err != nil {
@@ -112,19 +102,22 @@ func Undo(ctx context.Context, site Site, done *Record, options Options) (*Plan,
 	return p, p.describe(ctx)
 }
 
-// adopt takes over some of a record's moves, once it has checked that they are for this cluster.
+func nothingToDo(next, reason string, args ...any) error {
+	refusal := change.Refuse(next, reason, args...)
+	refusal.NothingToDo = true
+	return refusal
+}
+
+// adopt takes over some of a record's moves, once it has checked that their queues are still the same.
 func (p *Plan) adopt(ctx context.Context, record *Record, what string, moves []Move) error {
-	if err := p.site.Identity.Match(record.Identity, what); err != nil {
-		return err
-	}
 	if len(moves) == 0 {
-		return refuse("Check --broker.", "%s has nothing to do on %s", what, words.List(p.options.Brokers))
+		return nothingToDo("Check --broker.", "%s has nothing to do on %s", what, words.List(p.options.Brokers))
 	}
 	for _, move := range moves {
 		if _, registered := p.site.Identity.Broker(move.Broker); !registered {
 			return unreachable(p.Cluster, "broker "+move.Broker, "it is not registered with the name servers")
 		}
-		move.Status, move.Reason = Planned, ""
+		move.Status, move.Reason = change.Planned, ""
 		p.Queues = append(p.Queues, move)
 	}
 	if err := p.findRoutes(ctx, p.Topics()); err != nil {
@@ -193,6 +186,7 @@ func Offset(offset *int64) string {
 // Refresh reads the cluster again, as it must be after a prompt and just before an online reset.
 // The targets stay, and the counts follow the offsets. Call Check afterwards.
 func (p *Plan) Refresh(ctx context.Context) error {
+	p.site.Reader = p.site.Reader.next()
 	if err := p.findRoutes(ctx, p.Topics()); err != nil {
 		return err
 	}
@@ -214,15 +208,3 @@ func (p *Plan) Refresh(ctx context.Context) error {
 // followsEnd is set where latest means the end at the moment of writing: live members would
 // otherwise be sent back to where the end was during the preview.
 func (p *Plan) followsEnd() bool { return p.fresh && p.Target.Kind == ToLatest && len(p.Members) > 0 }
-
-// whole is the record with a resumed reset's settled queues back in it.
-func (p *Plan) whole() *Record {
-	record := p.Record
-	record.Queues = slices.Concat(p.Queues, p.settled)
-	slices.SortFunc(record.Queues, func(a, b Move) int { return cluster.CompareQueues(a.queue(), b.queue()) })
-	record.Replay, record.Skip = 0, 0
-	for _, move := range record.Queues {
-		record.Replay, record.Skip = record.Replay+move.Replay, record.Skip+move.Skip
-	}
-	return &record
-}

@@ -246,7 +246,7 @@ func (p *Plan) look(ctx context.Context) error {
 			"group %s broadcasts, so its offsets are on its members' disks and not on the brokers", p.Group)
 	}
 	if p.options.Online {
-		now.online.Ask(ctx, reader, memberTimeout)
+		now.online.Ask(ctx, reader.Reader, memberTimeout)
 	}
 	p.now, p.Members = now, []Member{}
 	for _, member := range now.online.Members {

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
-	"github.com/mqdual/mqdual/pkg/offsets"
 	"github.com/mqdual/mqdual/test/testbed"
 )
 
@@ -35,7 +35,7 @@ func TestEachTargetMovesAStoppedGroupBackOrForward(t *testing.T) {
 			args := strings.Fields(step.args + " --allow-skip -o json")
 			result := o.execute(args[0], args[1:]...).want(0).record()
 			o.wantOffsets(step.want...)
-			if result.Replay != step.replay || result.Skip != step.skip || result.Status != offsets.Verified || len(result.Unconfirmed()) > 0 {
+			if result.Replay != step.replay || result.Skip != step.skip || result.Status != change.Verified || len(result.Unconfirmed()) > 0 {
 				t.Fatalf("%s gave %+v", step.args, result)
 			}
 		}
@@ -85,7 +85,7 @@ func TestPreviewShowsEverythingAndWritesNothing(t *testing.T) {
 			t.Errorf("the table is %s", table)
 		}
 		plan := o.preview("offset:5", "-o", "json").want(0).record()
-		if move := plan.Queues[0]; plan.Cluster != "prod" || plan.Replay != 7 || plan.Skip != 3 || *move.From != 12 || move.To != 5 || move.Status != offsets.Planned {
+		if move := plan.Queues[0]; plan.Cluster != "prod" || plan.Replay != 7 || plan.Skip != 3 || *move.From != 12 || move.To != 5 || move.Status != change.Planned {
 			t.Fatalf("the plan is %+v", plan)
 		}
 		o.wantOffsets(12, 2)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/group"
 )
@@ -39,7 +40,7 @@ func (s snapshot) holder(queue cluster.Queue) (holder group.Member, state cluste
 
 // watchMembers follows the queues that live members hold, until each is verified or time is up.
 // It returns the offsets that were committed when they were verified.
-func (p *Plan) watchMembers(ctx context.Context, e Execution) (reached map[cluster.Queue]int64) {
+func (p *Plan) watchMembers(ctx context.Context, writer *cluster.Writer) (reached map[cluster.Queue]int64) {
 	trackers := map[*Move]*tracker{}
 	extra := time.Duration(max(len(p.notices)-1, 0)) * clientPause
 	for i := range p.Queues {
@@ -51,20 +52,20 @@ func (p *Plan) watchMembers(ctx context.Context, e Execution) (reached map[clust
 		}
 	}
 	all := maps.Clone(trackers)
-	timeout := cmp.Or(e.Timeout, defaultTimeout+extra)
+	timeout := cmp.Or(p.options.WatchTimeout, defaultTimeout+extra)
 	watching, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for total, reported := len(trackers), -1; len(trackers) > 0; {
-		if verified := total - len(trackers); verified != reported && e.Watching != nil {
+		if verified := total - len(trackers); verified != reported && p.options.Watching != nil {
 			reported = verified
-			e.Watching(len(p.Queues)-len(p.Unconfirmed()), timeout)
+			p.options.Watching(Progress{p.Cluster, p.Group, len(p.Queues) - len(p.Unconfirmed()), len(p.Queues), timeout})
 		}
 		pause := watchInterval
 		silent := p.watchOnce(watching, trackers)
 		if silent {
 			pause = commitCycle // Asking a stalled Java client again at once keeps it stalled.
 		}
-		p.repeatWrites(watching, e.Writer, trackers)
+		p.repeatWrites(watching, writer, trackers)
 		if len(trackers) > 0 && cluster.Sleep(watching, pause) != nil {
 			break
 		}
@@ -108,7 +109,7 @@ func (p *Plan) repeatWrites(ctx context.Context, writer *cluster.Writer, tracker
 
 // watchOnce takes one observation of every queue whose broker answers, and reports whether a member did not.
 func (p *Plan) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (silent bool) {
-	reader := p.site.Reader
+	reader := p.site.Reader.Reader
 	committed := cluster.Map(p.brokers, func(broker cluster.Broker) map[*Move]int64 {
 		var moves []*Move
 		for move := range trackers {
@@ -147,7 +148,7 @@ func (p *Plan) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (sile
 			}
 			verified := trackers[move].observe(s)
 			if verified {
-				move.Status, move.Reason = Verified, ""
+				move.Status, move.Reason = change.Verified, ""
 				delete(trackers, move)
 			}
 		}

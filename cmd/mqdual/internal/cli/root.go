@@ -16,6 +16,7 @@ import (
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ctl"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/demo"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/dlq"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/history"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/initcmd"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/lag"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/lint"
@@ -23,6 +24,8 @@ import (
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/reconcile"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/reset"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/run"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/undo"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/write"
 	"github.com/mqdual/mqdual/pkg/config"
 )
 
@@ -88,6 +91,9 @@ func rootCommand(env *base.Env) *cobra.Command {
 		peek.Command(env),
 		reconcile.Command(env),
 		dlq.Command(env),
+		history.Command(env, writeKinds()...),
+		undo.Command(env, writeKinds()...),
+		undo.ResumeCommand(env, writeKinds()...),
 		broker.Command(env),
 		initcmd.Command(env),
 		demo.Command(env),
@@ -96,6 +102,9 @@ func rootCommand(env *base.Env) *cobra.Command {
 	addCompletions(env, root)
 	return root
 }
+
+// writeKinds are the kinds of write that history, undo and resume know. Each command needs its own, for its flags.
+func writeKinds() []write.Kind { return []write.Kind{&reset.Kind{}, &dlq.Kind{}} }
 
 // release is set by the linker in `make dist`.
 var release string

@@ -77,7 +77,7 @@ func (e *Env) ConfigPath() string {
 // SelectClusters returns the named clusters, or all of them when names is empty.
 func SelectClusters(cfg *config.Config, names ...string) ([]config.Cluster, error) {
 	if len(cfg.Clusters) == 0 {
-		return nil, config.Errorf("no cluster is configured; give -n NAME=HOST:9876, or list clusters in mqdual.yaml")
+		return nil, config.ErrNoClusters
 	}
 	if len(names) == 0 {
 		names = cfg.ClusterNames()

@@ -25,8 +25,8 @@ This changes only the state folder of this machine. A broker that registers agai
 			return runForget(command.Context(), env, options)
 		},
 	}
-	options.Add(forget)
-	forget.Flag("confirm").Usage = "the cluster's `NAME` again; not needed, as no cluster is changed"
+	forget.Flags().Var((*base.ListFlag)(&options.Clusters), "cluster", "the cluster's `NAME`; always required")
+	forget.Flags().Var(base.OnceFlag(&options.Confirm), "confirm", "the cluster's `NAME` again; not needed, as no cluster is changed")
 	command := &cobra.Command{
 		Use: "broker", Short: "Manage the brokers that commands expect", Args: cobra.NoArgs, Example: forget.Example,
 		RunE: func(*cobra.Command, []string) error {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
-	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/write"
 	"github.com/mqdual/mqdual/internal/suggest"
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
@@ -16,7 +15,9 @@ import (
 
 // ForgetOptions are the arguments of `mqdual broker forget`.
 type ForgetOptions struct {
-	write.Flags
+	// Clusters must select exactly one.
+	Clusters []string
+	Confirm  string
 	// Broker is a name, or an address.
 	Broker string
 }
@@ -27,7 +28,14 @@ func runForget(ctx context.Context, env *base.Env, options ForgetOptions) error 
 	if err != nil {
 		return err
 	}
-	settings, err := options.NamedCluster(cfg)
+	names, err := change.SelectClusters(cfg, options.Clusters)
+	if err != nil {
+		return err
+	}
+	if len(names) > 1 {
+		return config.Errorf("a broker is forgotten on one cluster at a time; give --cluster once")
+	}
+	settings, err := cfg.Cluster(names[0])
 	if err != nil {
 		return err
 	}

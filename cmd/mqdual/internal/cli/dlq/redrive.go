@@ -1,169 +1,168 @@
 package dlq
 
 import (
+	"bufio"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/spf13/cobra"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/write"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/change"
-	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/dlq"
+	"github.com/mqdual/mqdual/pkg/lag"
 )
 
-type redriveRun struct {
-	dlqRun
-	execute bool
-	rate    float64
+// RedriveOptions are those of `dlq redrive`.
+type RedriveOptions struct {
+	write.Options
+	Selection
+	Kind    Kind
+	Execute bool
 }
 
-func dlqRedriveCommand(env *base.Env) *cobra.Command {
-	r := &redriveRun{dlqRun: dlqRun{Env: env}}
-	command := &cobra.Command{
-		Use:   "redrive --cluster NAME -g GROUP",
-		Short: "Send dead letters again, to that group only",
-		Long: `Send dead letters to the group's retry topic, which no other subscriber reads. Each keeps
-its id, keys, tag and properties, and is read back.
+// Kind has the options that a new redrive shares with one that is resumed.
+type Kind struct{ Rate float64 }
 
-Without --execute this is a preview, and writes nothing. A letter is redriven once, so
-to resume, or to send what a filter left out, run the command again.
+// Stored implements write.Kind.
+func (*Kind) Stored() change.Kind { return dlq.NewKind(dlq.Options{}) }
 
-Exit codes: 0 done, 2 bad usage, 3 could not read, 4 refused and nothing written,
-5 not every selected letter was redriven.`,
-		Example: `  # Preview, try one, then send the rest
-  mqdual dlq redrive --cluster orders -g billing
-  mqdual dlq redrive --cluster orders -g billing --limit 1 --execute
-  mqdual dlq redrive --cluster orders -g billing --execute
-
-  # From a runbook
-  mqdual dlq redrive --cluster orders -g billing -t PAYMENTS --from -2h --rate 500 --execute --confirm orders`,
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return r.redrive(command) },
-	}
-	r.Add(command)
-	r.addFilterFlags(command)
-	set := command.Flags()
-	set.BoolVar(&r.execute, "execute", false, "send the letters, once confirmed")
-	set.Float64Var(&r.rate, "rate", dlq.DefaultRate, "at most `N` letters a second; 0 is no limit")
-	set.BoolVar(&r.filter.Redriven, "again", false, "also send those that have been redriven")
-	base.AddOutputFlag(command, &r.output, "table", "json")
-	return command
+// Open implements write.Kind.
+func (k *Kind) Open(session *write.Session) (change.Kind, write.View, error) {
+	options, v, err := k.open(session)
+	return dlq.NewKind(options), v, err
 }
 
-func (r *redriveRun) redrive(command *cobra.Command) error {
-	ctx := command.Context()
-	if err := config.CheckRate(r.rate); err != nil {
-		return config.Errorf("--rate: %v", err)
+func (k *Kind) open(session *write.Session) (dlq.Options, *view, error) {
+	if err := config.CheckRate(k.Rate); err != nil {
+		return dlq.Options{}, nil, config.Errorf("--rate: %v", err)
 	}
-	if err := r.open(command); err != nil {
-		return err
-	}
-	settings, err := r.NamedCluster(r.config)
+	v := &view{Session: session, rate: k.Rate}
+	return dlq.Options{Rate: k.Rate, Progress: v.progress}, v, nil
+}
+
+func runRedrive(ctx context.Context, env *base.Env, options RedriveOptions) error {
+	session, err := write.Open(env, options.Options, options.Execute)
 	if err != nil {
 		return err
 	}
-	asking := r.Flags.Confirm == ""
-	if r.execute && !asking {
-		if err := change.Confirm(settings.Name, r.Flags.Confirm); err != nil {
-			return err
-		}
-	}
-	writer, err := cluster.NewWriter(settings)
+	defer session.Close()
+	sending, v, err := options.Kind.open(session)
 	if err != nil {
 		return err
 	}
-	defer writer.Close()
-	identity, notes, err := write.Identify(ctx, r.config, writer.Reader)
+	group, filter, err := options.parse(session.Zone)
 	if err != nil {
 		return err
 	}
-	var state change.State
-	if r.execute {
-		if state, err = change.FindState(r.Getenv); err != nil {
-			return err
-		}
-		// Before anything is read, or two runs would both send the same letters.
-		unlock, err := state.Lock(identity, r.group)
-		if err != nil {
-			return err
-		}
-		defer unlock()
-	}
-
-	plan, err := dlq.NewPlan(ctx, writer.Reader, identity, notes, r.group, r.filter)
+	plan, err := dlq.Propose(ctx, session.Session, group, filter, sending)
 	if err != nil {
 		return err
 	}
-	if !r.execute || !plan.Writes() {
-		return r.preview(plan)
+	if options.Execute && plan.Changes() {
+		return session.Run(ctx, plan, v)
 	}
-	if asking {
-		// On stderr, like the prompt: stdout may be a file.
-		if err := r.writeRedrive(r.Err, &plan.Record); err != nil {
-			return err
-		}
-		fmt.Fprintln(r.Err)
+
+	preview := plan.Preview()
+	record := recordOf(preview)
+	if options.Execute && record.Complete {
+		record.Status = change.Verified
 	}
-	if err := write.Confirm(ctx, r.Env, r.Flags, identity, fmt.Sprintf("redrive %s to group %s", words.Count(plan.Selected, "dead letter"), r.group)); err != nil {
-		return err
+	err = session.Print(v, preview, true)
+	if record.Selected > 0 && !options.Execute {
+		fmt.Fprintln(env.Err, "\nThis is a preview, and nothing was written. To carry it out, add --execute.")
+	} else if record.Complete {
+		fmt.Fprintln(env.Err, "\nThere is nothing to redrive, and nothing was written.")
 	}
-	result, err := plan.Execute(ctx, dlq.Execution{Writer: writer, Journal: state.Journal("redrives"), Rate: r.rate, Progress: r.progress(plan.Selected)})
-	if result == nil {
-		return err
-	}
-	if !asking || r.output == "json" || !ui.IsTerminal(r.Out) {
-		err = errors.Join(err, r.show(result))
-	}
-	return errors.Join(err, r.conclude(result), r.unreadLetters(result.Summary))
+	return errors.Join(err, unreadLetters(record.Cluster, record.Summary))
 }
 
-func (r *redriveRun) preview(plan *dlq.Plan) error {
-	if r.execute && plan.Complete {
-		plan.Status = dlq.Verified
-	}
-	err := r.show(&plan.Record)
-	if plan.Selected > 0 && !r.execute {
-		fmt.Fprintln(r.Err, "\nThis is a preview, and nothing was written. To carry it out, add --execute.")
-	} else if plan.Complete {
-		fmt.Fprintln(r.Err, "\nThere is nothing to redrive, and nothing was written.")
-	}
-	return errors.Join(err, r.unreadLetters(plan.Summary))
+// view is the write.View of redrives.
+type view struct {
+	*write.Session
+	rate     float64
+	reported time.Time
 }
 
-func (r *redriveRun) show(record *dlq.Record) error {
-	if r.output == "json" {
-		return ui.WriteJSON(r.Out, record)
+func recordOf(entry *change.Entry) *dlq.Record { return entry.Steps[0].(*dlq.Record) }
+
+// Table shows nothing without the facts, as its rows have no status.
+func (v *view) Table(w io.Writer, entry *change.Entry, withFacts bool) error {
+	if !withFacts {
+		return nil
 	}
-	return r.writeRedrive(r.Out, record)
+	record := recordOf(entry)
+	colours, out := v.Env.Palette(w), bufio.NewWriter(w)
+	if err := writeKinds(out, colours, v.Zone, record.Kinds); err != nil {
+		return err
+	}
+	if len(record.Kinds) > 0 {
+		fmt.Fprintln(out)
+	}
+	write.Identity(out, colours, record.Identity)
+	write.Fact(out, "Group", colours.Bold(ui.Safe(record.Group))+"; no other subscriber gets them")
+	switch {
+	case record.Members == nil:
+	case *record.Members == 0:
+		write.Fact(out, "Members", colours.Warn("none online, so the letters wait in the group's retry topic"))
+	default:
+		write.Fact(out, "Members", fmt.Sprintf("%d online", *record.Members))
+	}
+	write.Fact(out, "Filter", ui.Safe(cmp.Or(describeFilter(record.Filter), "none")))
+	send := colours.Bold(words.Count(record.Selected, "dead letter"))
+	if v.rate > 0 && record.Selected > 0 {
+		send += fmt.Sprintf(" at %s a second, in about %s", humanize.Commaf(v.rate), lag.Span(max(float64(record.Selected)/v.rate, 1)))
+	}
+	write.Fact(out, "Redrive", send)
+	if record.RedrivenBefore > 0 {
+		write.Fact(out, "Left out", words.Count(record.RedrivenBefore, "letter")+" redriven before")
+	}
+	if !record.Complete {
+		write.Fact(out, "Left out", colours.Bad("what could not be read; a later run will find it"))
+	}
+	write.Notes(out, colours, record.Notes)
+	return out.Flush()
 }
+
+// Action implements write.View.
+func (v *view) Action(preview *change.Entry, _ string) string {
+	record := recordOf(preview)
+	return "redrive " + words.Count(record.Selected, "dead letter") + " to group " + record.Group
+}
+
+// Starting implements write.View.
+func (v *view) Starting(*change.Entry) { v.reported = time.Now() }
 
 // progress reports every few seconds, on a terminal.
-func (r *redriveRun) progress(selected int64) func(int64) {
-	last := time.Now()
-	return func(redriven int64) {
-		if ui.IsTerminal(r.Err) && time.Since(last) > 3*time.Second {
-			last = time.Now()
-			fmt.Fprintf(r.Err, "  %s of %s redriven\n", humanize.Comma(redriven), humanize.Comma(selected))
-		}
+func (v *view) progress(redriven, selected int64) {
+	if ui.IsTerminal(v.Env.Err) && time.Since(v.reported) > 3*time.Second {
+		v.reported = time.Now()
+		fmt.Fprintf(v.Env.Err, "  %s of %s redriven\n", humanize.Comma(redriven), humanize.Comma(selected))
 	}
 }
 
-func (r *redriveRun) conclude(result *dlq.Record) error {
-	if result.Status != dlq.Verified {
-		outcome := fmt.Sprintf("%s of %s redriven", humanize.Comma(result.Redriven), words.Count(result.Selected, "dead letter"))
-		if result.Bounced > 0 {
-			outcome += fmt.Sprintf(", %s bounced", humanize.Comma(result.Bounced))
-		}
-		return errors.Join(base.ExitUnconfirmed, fmt.Errorf("redrive %s is NOT complete, with %s: %s.\nNothing is lost. The same command goes on from here", result.ID, outcome, result.Reason))
+// Conclude implements write.View.
+func (v *view) Conclude(result *change.Result) error {
+	record := recordOf(result.Entry)
+	unread := unreadLetters(record.Cluster, record.Summary)
+	if record.Status == change.Verified {
+		fmt.Fprintf(v.Env.Err, "\n%s: %s read back from the group's retry topic, and recorded as %s.\n",
+			v.Env.Palette(v.Env.Err).Good("Verified"), words.Count(record.Redriven, "letter"), record.ID)
+		return unread
 	}
-	fmt.Fprintf(r.Err, "\n%s: %s read back from the group's retry topic, and recorded as %s.\n",
-		r.Palette(r.Err).Good("Verified"), words.Count(result.Redriven, "letter"), result.ID)
-	return nil
+	outcome := humanize.Comma(record.Redriven) + " of " + words.Count(record.Selected, "dead letter") + " redriven"
+	if record.Bounced > 0 {
+		outcome += ", " + humanize.Comma(record.Bounced) + " bounced"
+	}
+	failure := fmt.Errorf("redrive %s is NOT complete, with %s: %s.\nNothing is lost. To finish it: %s",
+		record.ID, outcome, record.Reason, v.CommandLine(result.Entry, "resume", record.ID))
+	return errors.Join(base.ExitUnconfirmed, failure, unread)
 }

@@ -27,3 +27,21 @@ func Identity(w io.Writer, colours ui.Palette, identity change.Identity) {
 	}
 	Fact(w, "Brokers", ui.Safe(strings.Join(brokers, ", ")))
 }
+
+// Status colours a status for a table.
+func Status(colours ui.Palette, status change.Status) string {
+	switch status {
+	case change.Planned:
+		return string(status)
+	case change.Verified:
+		return colours.Good(string(status))
+	}
+	return colours.Bad(ui.Safe(string(status)))
+}
+
+// Notes writes a line for each note.
+func Notes(w io.Writer, colours ui.Palette, notes []string) {
+	for _, note := range notes {
+		Fact(w, "Note", colours.Warn(ui.Safe(note)))
+	}
+}

@@ -37,14 +37,14 @@ type Filter struct {
 	Limit int64 `json:"limit"`
 }
 
-// Box is a group's dead letters at the moment it was opened. Later ones are not in it.
-type Box struct {
+// DeadLetters is a group's dead letters at the moment it was opened. Later ones are not in it.
+type DeadLetters struct {
 	reader *cluster.Reader
 	group  string
 	filter Filter
 	// wanted holds the filter's ids in upper case, and whether each was found.
-	wanted  map[string]bool
-	shelves []*shelf
+	wanted map[string]bool
+	queues []*brokerQueue
 	// asGroup holds the readers for the brokers that show the retry topic to its own group only.
 	asGroup map[string]*cluster.Reader
 	// problems say what could not be read.
@@ -55,32 +55,32 @@ type Box struct {
 	routes map[string]cluster.Route
 }
 
-// shelf is one broker's dead-letter queue.
-type shelf struct {
+// brokerQueue is one broker's dead-letter queue.
+type brokerQueue struct {
 	cluster.Span
 	// committed is the group's offset, below which nothing is left, or From where it has none.
 	committed int64
 	// redriven holds the letters that have a copy in a retry queue. Without mayHaveCopies none is looked for.
 	redriven      map[name]bool
 	mayHaveCopies bool
-	// recalled holds the topics whose retry queue of POP has been read.
-	recalled map[string]bool
+	// popTopicsRead holds the topics whose retry queue of POP has been read.
+	popTopicsRead map[string]bool
 }
 
 // Open finds a group's dead letters, to look at. It changes nothing.
-func Open(ctx context.Context, reader *cluster.Reader, group string, filter Filter) (*Box, error) {
+func Open(ctx context.Context, reader *cluster.Reader, group string, filter Filter) (*DeadLetters, error) {
 	return open(ctx, reader, group, filter, false)
 }
 
 // open reads the retry queue only where the group's offset shows that a redrive has begun, unless
 // it must be sure: a broker that is killed forgets its last offsets.
-func open(ctx context.Context, reader *cluster.Reader, group string, filter Filter, sure bool) (*Box, error) {
-	b := &Box{
+func open(ctx context.Context, reader *cluster.Reader, group string, filter Filter, sure bool) (*DeadLetters, error) {
+	d := &DeadLetters{
 		reader: reader, group: group, filter: filter,
 		wanted: map[string]bool{}, asGroup: map[string]*cluster.Reader{}, routes: map[string]cluster.Route{},
 	}
 	for _, id := range filter.IDs {
-		b.wanted[strings.ToUpper(id)] = false
+		d.wanted[strings.ToUpper(id)] = false
 	}
 	route, routeErr := reader.Route(ctx, cluster.DeadLetterPrefix+group)
 	if cluster.LacksTopic(routeErr) {
@@ -93,17 +93,17 @@ func open(ctx context.Context, reader *cluster.Reader, group string, filter Filt
 	if !cluster.Usable(viewErr) {
 		return nil, viewErr
 	}
-	b.problems = cluster.Failures(cluster.JoinFailures(viewErr, routeErr))
+	d.problems = cluster.Failures(cluster.JoinFailures(viewErr, routeErr))
 	for _, broker := range brokers {
 		if broker.Master != "" {
-			b.brokers = append(b.brokers, broker.Name)
+			d.brokers = append(d.brokers, broker.Name)
 			continue
 		}
 		// Its slave may not know of the newest letters, nor even of the topic.
-		b.problems = append(b.problems, fmt.Errorf("cannot read the dead letters on broker %s: %w", broker.Name, cluster.ErrNoMaster))
+		d.problems = append(d.problems, fmt.Errorf("cannot read the dead letters on broker %s: %w", broker.Name, cluster.ErrNoMaster))
 	}
-	if len(route.Parts) == 0 && len(b.problems) == 0 {
-		return b, b.checkGroup(ctx, brokers)
+	if len(route.Parts) == 0 && len(d.problems) == 0 {
+		return d, d.checkGroup(ctx, brokers)
 	}
 
 	route.Parts = slices.DeleteFunc(route.Parts, func(part cluster.RoutePart) bool { return part.Broker.Master == "" })
@@ -112,16 +112,16 @@ func open(ctx context.Context, reader *cluster.Reader, group string, filter Filt
 		err   error
 	}
 	parts := cluster.Map(route.Parts, func(part cluster.RoutePart) opened {
-		spans, err := b.spansOf(ctx, route.Topic, part)
+		spans, err := d.spansOf(ctx, route.Topic, part)
 		return opened{spans, err}
 	})
 	for i, part := range parts {
-		err := cluster.JoinFailures(part.err, b.addShelves(ctx, part.spans, sure))
+		err := cluster.JoinFailures(part.err, d.addQueues(ctx, part.spans, sure))
 		if err != nil {
-			b.problems, b.brokers = append(b.problems, cluster.Failures(err)...), without(b.brokers, route.Parts[i].Broker.Name)
+			d.problems, d.brokers = append(d.problems, cluster.Failures(err)...), without(d.brokers, route.Parts[i].Broker.Name)
 		}
 	}
-	return b, context.Cause(ctx)
+	return d, context.Cause(ctx)
 }
 
 // brokersBehind lists the cluster's brokers. A proxy shows only those of a route.
@@ -141,36 +141,36 @@ func without(names []string, unwanted string) []string {
 	return slices.DeleteFunc(names, func(other string) bool { return other == unwanted })
 }
 
-func (b *Box) spansOf(ctx context.Context, topic string, part cluster.RoutePart) ([]cluster.Span, error) {
+func (d *DeadLetters) spansOf(ctx context.Context, topic string, part cluster.RoutePart) ([]cluster.Span, error) {
 	if !part.Readable() {
 		return nil, fmt.Errorf("the dead letters on %s cannot be read, as brokers before 4.9.2 leave them. Open them: %s",
-			part.Broker.Name, b.mqadmin("updateTopicPerm", part.Broker, "-t", b.reader.FullName(topic), "-p", "6"))
+			part.Broker.Name, d.mqadmin("updateTopicPerm", part.Broker, "-t", d.reader.FullName(topic), "-p", "6"))
 	}
-	return b.reader.Spans(ctx, cluster.Route{Topic: topic, Parts: []cluster.RoutePart{part}})
+	return d.reader.Spans(ctx, cluster.Route{Topic: topic, Parts: []cluster.RoutePart{part}})
 }
 
-func (b *Box) addShelves(ctx context.Context, spans []cluster.Span, sure bool) error {
+func (d *DeadLetters) addQueues(ctx context.Context, spans []cluster.Span, sure bool) error {
 	for _, span := range spans {
 		if span.From == span.Until {
 			continue
 		}
-		s := &shelf{Span: span, redriven: map[name]bool{}, recalled: map[string]bool{}}
-		if err := b.recall(ctx, s, sure); err != nil {
+		s := &brokerQueue{Span: span, redriven: map[name]bool{}, popTopicsRead: map[string]bool{}}
+		if err := d.findCopies(ctx, s, sure); err != nil {
 			return err
 		}
-		b.shelves = append(b.shelves, s)
+		d.queues = append(d.queues, s)
 	}
 	return nil
 }
 
 // checkGroup tells a group without dead letters from a misspelt one.
-func (b *Box) checkGroup(ctx context.Context, brokers []cluster.Broker) error {
+func (d *DeadLetters) checkGroup(ctx context.Context, brokers []cluster.Broker) error {
 	tables, err := cluster.Gather(brokers, func(broker cluster.Broker) (map[string]cluster.GroupConfig, error) {
-		return b.reader.Groups(ctx, broker)
+		return d.reader.Groups(ctx, broker)
 	})
 	if errors.Is(err, cluster.ErrDenied) {
 		// Every group that has consumed has a retry topic, which the name servers show to anybody.
-		if _, noRoute := b.reader.Route(ctx, cluster.RetryPrefix+b.group); noRoute == nil {
+		if _, noRoute := d.reader.Route(ctx, cluster.RetryPrefix+d.group); noRoute == nil {
 			return nil
 		}
 	}
@@ -178,31 +178,31 @@ func (b *Box) checkGroup(ctx context.Context, brokers []cluster.Broker) error {
 	for _, table := range tables {
 		known = slices.AppendSeq(known, maps.Keys(table))
 	}
-	if slices.Contains(known, b.group) {
+	if slices.Contains(known, d.group) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	return config.Errorf("cluster %s has no group %s%s", b.reader.Config().Name, b.group, suggest.Hint(b.group, known))
+	return config.Errorf("cluster %s has no group %s%s", d.reader.Config().Name, d.group, suggest.Hint(d.group, known))
 }
 
 // scan visits a span's messages in order. The error is the visitor's, or why the span is unread.
-func (b *Box) scan(ctx context.Context, span cluster.Span, visit func(*message.Message) error) (cluster.SpanResult, error) {
+func (d *DeadLetters) scan(ctx context.Context, span cluster.Span, visit func(*message.Message) error) (cluster.SpanResult, error) {
 	if !strings.HasPrefix(span.Queue.Topic, cluster.RetryPrefix) {
-		return scan(ctx, b.reader, span, visit)
+		return scan(ctx, d.reader, span, visit)
 	}
-	if reader := b.asGroup[span.Broker.Name]; reader != nil {
+	if reader := d.asGroup[span.Broker.Name]; reader != nil {
 		return scan(ctx, reader, span, visit)
 	}
-	result, err := scan(ctx, b.reader, span, visit)
+	result, err := scan(ctx, d.reader, span, visit)
 	if !cluster.OwnGroupOnly(err) {
 		return result, err
 	}
-	if b.asGroup[span.Broker.Name], err = b.reader.AsGroup(ctx, span.Broker, b.group); err != nil {
+	if d.asGroup[span.Broker.Name], err = d.reader.AsGroup(ctx, span.Broker, d.group); err != nil {
 		return result, err
 	}
-	return b.scan(ctx, span, visit)
+	return d.scan(ctx, span, visit)
 }
 
 func scan(ctx context.Context, reader *cluster.Reader, span cluster.Span, visit func(*message.Message) error) (cluster.SpanResult, error) {
@@ -220,19 +220,19 @@ func scan(ctx context.Context, reader *cluster.Reader, span cluster.Span, visit 
 	return results[0], err
 }
 
-func (b *Box) matches(m *message.Message) bool {
-	f, died := b.filter, m.StoredAt()
+func (d *DeadLetters) matches(m *message.Message) bool {
+	f, died := d.filter, m.StoredAt()
 	if f.From != nil && died.Before(*f.From) || f.Until != nil && !died.Before(*f.Until) ||
 		len(f.Topics) > 0 && !slices.Contains(f.Topics, m.Topic) || !(message.Filter{Tags: f.Tags}).AcceptsTag(m) {
 		return false
 	}
-	if len(b.wanted) == 0 {
+	if len(d.wanted) == 0 {
 		return true
 	}
 	matched := false
 	for _, id := range []string{strings.ToUpper(m.ID()), m.OriginID(), m.OffsetID()} {
-		if _, wanted := b.wanted[id]; wanted {
-			b.wanted[id], matched = true, true
+		if _, wanted := d.wanted[id]; wanted {
+			d.wanted[id], matched = true, true
 		}
 	}
 	return matched

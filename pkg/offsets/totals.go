@@ -1,0 +1,64 @@
+package offsets
+
+import "slices"
+
+// Totals are the figures of some groups' records together.
+type Totals struct {
+	Queues, Members       int
+	Replay, Skip, Backlog int64
+	// ReplayAtMost is set where Replay is an upper bound.
+	ReplayAtMost bool
+	// ReplayTimes and SkipTimes are nil unless every record that has such messages has their times.
+	ReplayTimes, SkipTimes *Span
+	// Retries and DeadLetters are nil where any record's are.
+	Retries, DeadLetters *int64
+}
+
+// Sum adds up records.
+func Sum(records ...*Record) Totals {
+	total := Totals{Retries: new(int64), DeadLetters: new(int64)}
+	var replayTimes, skipTimes []*Span
+	for _, r := range records {
+		total.Queues += len(r.Queues)
+		total.Members += len(r.Members)
+		total.Replay += r.Replay
+		total.ReplayAtMost = total.ReplayAtMost || r.ReplayAtMost
+		total.Skip += r.Skip
+		total.Backlog += r.Backlog()
+		total.Retries = addKnown(total.Retries, r.Retries)
+		total.DeadLetters = addKnown(total.DeadLetters, r.DeadLetters)
+		if r.Replay > 0 {
+			replayTimes = append(replayTimes, r.ReplaySpan)
+		}
+		if r.Skip > 0 {
+			skipTimes = append(skipTimes, r.SkipSpan)
+		}
+	}
+	total.ReplayTimes = coverTimes(replayTimes)
+	total.SkipTimes = coverTimes(skipTimes)
+	return total
+}
+
+func addKnown(a, b *int64) *int64 {
+	if a == nil || b == nil {
+		return nil
+	}
+	return new(*a + *b)
+}
+
+// coverTimes runs from the first to the last of all the times. It is nil where any is unknown.
+func coverTimes(all []*Span) *Span {
+	if len(all) == 0 || slices.Contains(all, nil) {
+		return nil
+	}
+	whole := *all[0]
+	for _, times := range all {
+		if times.First.Before(whole.First) {
+			whole.First = times.First
+		}
+		if times.Last.After(whole.Last) {
+			whole.Last = times.Last
+		}
+	}
+	return &whole
+}
