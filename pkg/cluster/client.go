@@ -32,7 +32,8 @@ type Reader struct {
 	nameServers *nameServers
 	seen        *seenStore
 	// turns orders the requests that brokers relay to clients.
-	turns turns
+	turns       turns
+	logSearches logSearches
 }
 
 // NewReader opens no socket until the first call.

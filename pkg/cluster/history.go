@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mqdual/mqdual/internal/atomicfile"
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/config"
 )
@@ -119,26 +119,6 @@ func (r *Reader) readHistory(group, topic, name string) (data []byte, found bool
 
 func (m *Member) writeHistory(topic, name string, data []byte) {
 	for _, folder := range m.historyFolders(m.Group, topic) {
-		_ = replaceFile(folder, name, append(data, '\n')) // Consuming needs no state folder.
+		_ = atomicfile.Write(filepath.Join(folder, name), append(data, '\n')) // Consuming needs no state folder.
 	}
-}
-
-// replaceFile never shows another process half of the file.
-func replaceFile(folder, name string, data []byte) error {
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(folder, "*.tmp")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	err = errors.Join(err, file.Close())
-	if err == nil {
-		err = os.Rename(file.Name(), filepath.Join(folder, name))
-	}
-	if err != nil {
-		_ = os.Remove(file.Name())
-	}
-	return err
 }

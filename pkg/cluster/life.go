@@ -35,6 +35,8 @@ type lifeState struct {
 	newest wire.Head
 	// passed is how far the queue has been read. Under a filter, that can be beyond newest.
 	passed int64
+	// expired is the queue's first offset, as last seen while no message was known.
+	expired int64
 	// conn and seen say where and when the queue was last seen unchanged. A failure clears conn.
 	conn *wire.Conn
 	seen time.Time
@@ -50,11 +52,9 @@ func (r *Reader) Life(queue Queue) *Life {
 // Recall makes a life that has yet to see a message go on from an earlier process's, if the group
 // is still at the offset at which that left it.
 func (l *Life) Recall(bookmark Bookmark, offset int64) {
-	l.update(func(state *lifeState) {
-		if state.newest.Offset < 0 && bookmark.describes(offset) {
-			state.newest, state.conn = bookmark.head(), nil
-		}
-	})
+	if bookmark.describes(offset) {
+		l.update(func(state *lifeState) { state.learnFirst(bookmark.head()) })
+	}
 }
 
 // Bookmark is what Recall takes, for an offset that was committed in this life.
@@ -120,6 +120,14 @@ func (s *lifeState) know(head wire.Head) {
 	}
 }
 
+// learnFirst takes a message unless one is known already. The next reply is checked against it.
+func (s *lifeState) learnFirst(head wire.Head) {
+	if s.newest.Offset < 0 {
+		s.newest = head
+		s.conn = nil
+	}
+}
+
 func (s lifeState) trusted(conn *wire.Conn) bool {
 	return conn == s.conn && time.Since(s.seen) < lifeTrust
 }
@@ -142,6 +150,8 @@ func (l *Life) judge(ctx context.Context, p *pendingPull, reply pullReply) error
 		return nil
 	case reply.moved && p.start > reply.held.Max:
 		return l.judgeOverflow(ctx, p, reply.held)
+	case !known && l.noteStart(reply.held):
+		return nil
 	case hasMessages && (!known || conn == state.conn && state.includes(first)):
 		l.update(func(state *lifeState) { state.conn, state.seen = conn, p.call.Ended })
 		return nil
@@ -151,6 +161,35 @@ func (l *Life) judge(ctx context.Context, p *pendingPull, reply pullReply) error
 		return nil
 	}
 	return l.verify(ctx, p.broker, conn, reply.held.Max)
+}
+
+// noteStart is for a queue in which no message is known, as when all have expired. A queue's first
+// offset goes back only when it is replaced, so then it ends the life and returns true.
+func (l *Life) noteStart(held Range) (ended bool) {
+	l.update(func(state *lifeState) {
+		ended = held.Min < state.expired
+		state.expired = held.Min
+	})
+	if ended {
+		l.finish(Resumption{Next: held.Min, Replaced: true})
+	}
+	return ended
+}
+
+// Learn makes a life that has yet to see a message know the queue's newest one. Call it with the
+// queue's end while no stream is pulling, as when the buffer is full.
+func (l *Life) Learn(ctx context.Context, broker Broker, queueEnd int64) error {
+	if l.state().newest.Offset >= 0 || queueEnd == 0 {
+		return nil
+	}
+	last, err := l.reader.StoredAt(ctx, broker, l.queue, queueEnd-1)
+	if err != nil {
+		return err
+	}
+	if !l.noteStart(last.Held) && last.Found {
+		l.update(func(state *lifeState) { state.learnFirst(last.head) })
+	}
+	return nil
 }
 
 // judgeOverflow ends the life, as a pull was beyond the queue's end.

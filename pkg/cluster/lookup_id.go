@@ -83,7 +83,7 @@ func (r *Reader) recordWithin(ctx context.Context, spans []Span, position int64)
 	if record == nil || record.Body == nil {
 		return nil, err
 	}
-	queue := Queue{Topic: record.Topic, BrokerName: record.Broker, QueueId: record.Queue}
+	queue := storedQueue(record)
 	if !within(spans, queue, record.Offset) {
 		return nil, nil
 	}

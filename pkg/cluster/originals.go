@@ -91,18 +91,24 @@ func (r *Reader) originalInIndex(ctx context.Context, broker Broker, m *message.
 // recordAt returns the record that begins at a commit log offset, or nil if the broker shows none.
 // It may be of any topic.
 func (r *Reader) recordAt(ctx context.Context, broker Broker, topic string, position int64) (*message.Message, error) {
+	record, _, err := r.sizedRecordAt(ctx, broker, topic, position)
+	return record, err
+}
+
+// sizedRecordAt is recordAt with the bytes that the record takes in the commit log.
+func (r *Reader) sizedRecordAt(ctx context.Context, broker Broker, topic string, position int64) (*message.Message, int64, error) {
 	reply, err := r.ask(ctx, broker, r.viewRequest(topic, position))
 	if errors.Is(err, wire.ErrMalformed) || IsRefused(err) {
-		return nil, nil
+		return nil, 0, nil
 	}
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	record, _ := r.readOne(broker, reply.Body)
 	if record == nil || record.CommitLogOffset != position {
-		return nil, nil
+		return nil, 0, nil
 	}
-	return record, nil
+	return record, int64(len(reply.Body)), nil
 }
 
 // oneRecord drops a reply that is too large to be a message.

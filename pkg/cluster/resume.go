@@ -12,6 +12,9 @@ import (
 const (
 	// shortQueue is a length at which reading it all again is cheaper than being wrong.
 	shortQueue = 100
+	// A crash or a failover takes at most what a queue gets in maxLossPeriod, or smallLoss messages of a quiet one.
+	maxLossPeriod = 10 * time.Minute
+	smallLoss     = 32
 	// restartPause is the least time for which a restart or a failover keeps a broker from storing.
 	restartPause = time.Second
 	// maxLookBack and maxPauseReads bound the search for an earlier restart.
@@ -39,8 +42,8 @@ func (r Resumption) Reason() string {
 // Resume says where a group really goes on whose offset is beyond the end of a queue.
 //
 // A queue loses messages only when its master starts or takes over, so what the master has stored
-// since is new. What is older was read before, unless it is too little to be the queue that the
-// group was reading. Where the broker will not say when it started, the whole queue counts as new.
+// since is new. What is older was read before only if a crash explains the rest of the offset, and
+// nothing shows that the topic was made anew. Where the broker will not say when it started, the whole queue counts as new.
 func (r *Reader) Resume(ctx context.Context, broker Broker, queue Queue, offset int64, held Range) (Resumption, error) {
 	replaced := Resumption{Next: held.Min, Replaced: true}
 	// The old messages are at most all of them, so this needs no request.
@@ -60,12 +63,42 @@ func (r *Reader) Resume(ctx context.Context, broker Broker, queue Queue, offset 
 
 // resumeFrom is for a queue that did not reach an offset when its master started or took over.
 func (s resumeSearch) resumeFrom(ctx context.Context, takeover, offset int64, held Range) (Resumption, error) {
-	if !lostOnlyTail(offset, held.Min, takeover) {
+	crashed, err := s.crashExplains(ctx, takeover, offset, held)
+	if err != nil {
+		return Resumption{}, err
+	}
+	if !crashed {
 		return Resumption{Next: held.Min, Replaced: true}, nil
 	}
 	// The crash may have been at an earlier start than the last. That has left a pause.
 	next, err := s.afterFirstPause(ctx, takeover-min((takeover-held.Min)/10, maxLookBack), takeover)
 	return Resumption{Next: next}, err
+}
+
+// crashExplains reports whether the messages before takeover are taken for the queue that the group
+// was reading, less a tail that reached offset.
+func (s resumeSearch) crashExplains(ctx context.Context, takeover, offset int64, held Range) (bool, error) {
+	if !lostOnlyTail(offset, held.Min, takeover) {
+		return false, nil
+	}
+	if lost := offset - takeover; lost > smallLoss {
+		quickly, err := s.storedWithin(ctx, takeover-lost, takeover-1, maxLossPeriod)
+		if err != nil || !quickly {
+			return false, err
+		}
+	}
+	remade, err := s.topicWasRemade(ctx, held)
+	return !remade, err
+}
+
+// storedWithin reports whether the queue still has two messages, and got them within a period.
+func (s resumeSearch) storedWithin(ctx context.Context, firstOffset, lastOffset int64, period time.Duration) (bool, error) {
+	first, err := s.at(ctx, firstOffset)
+	if err != nil {
+		return false, err
+	}
+	last, err := s.at(ctx, lastOffset)
+	return first.Found && last.Found && firstOffset >= first.Held.Min && last.Time.Sub(first.Time) <= period, err
 }
 
 // lostOnlyTail reports whether the messages from first up to end can be what a crash has left of a

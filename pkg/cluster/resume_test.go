@@ -21,6 +21,8 @@ func TestWhereAnOffsetBeyondTheEndGoesOn(t *testing.T) {
 		count       int
 		since       time.Duration
 		otherMaster bool
+		// apart, if set, is the time between them instead.
+		apart time.Duration
 	}
 	const before, after = -time.Minute, time.Minute
 	cases := []struct {
@@ -34,6 +36,11 @@ func TestWhereAnOffsetBeyondTheEndGoesOn(t *testing.T) {
 		{name: "empty", offset: 250, replaced: true},
 		{name: "made anew, and almost as long", queue: []stored{{count: 990, since: after}}, offset: 1000, replaced: true},
 		{name: "made anew before a restart", queue: []stored{{count: 400, since: before}}, offset: 1000, replaced: true},
+		{
+			name:  "made anew before a restart, and short of the offset by more than ten minutes of messages",
+			queue: []stored{{count: 950, since: -24 * time.Hour, apart: time.Minute}}, offset: 1000, replaced: true,
+		},
+		{name: "a crash of a quiet queue", queue: []stored{{count: 990, since: -24 * time.Hour, apart: time.Minute}}, offset: 1000, next: 891},
 		{name: "short", queue: []stored{{count: 50, since: before}}, offset: 52, replaced: true},
 		{name: "a crash", queue: []stored{{count: 950, since: before}}, offset: 1000, next: 950},
 		{name: "a crash, and new messages", queue: []stored{{count: 950, since: before}, {count: 30, since: after}}, offset: 1000, next: 950},
@@ -41,8 +48,8 @@ func TestWhereAnOffsetBeyondTheEndGoesOn(t *testing.T) {
 			name:  "a crash, new messages, and another restart",
 			queue: []stored{{count: 950, since: 2 * before}, {count: 20, since: before}, {count: 10, since: after}}, offset: 1000, next: 950,
 		},
-		{name: "a failover", queue: []stored{{950, after, true}}, offset: 1000, next: 950},
-		{name: "a failover, and new messages", queue: []stored{{950, after, true}, {count: 30, since: 2 * after}}, offset: 1000, next: 950},
+		{name: "a failover", queue: []stored{{950, after, true, 0}}, offset: 1000, next: 950},
+		{name: "a failover, and new messages", queue: []stored{{950, after, true, 0}, {count: 30, since: 2 * after}}, offset: 1000, next: 950},
 		{name: "an account that may not ask", queue: []stored{{count: 950, since: before}}, offset: 1000, denied: true, replaced: true},
 	}
 	for _, tc := range cases {
@@ -64,7 +71,7 @@ func TestWhereAnOffsetBeyondTheEndGoesOn(t *testing.T) {
 			var held cluster.Range
 			for _, part := range tc.queue {
 				for i := range part.count {
-					m := message.Message{Topic: topic, StoredMillis: boot.Add(part.since).UnixMilli() + int64(i)}
+					m := message.Message{Topic: topic, StoredMillis: boot.Add(part.since).UnixMilli() + int64(i)*max(part.apart.Milliseconds(), 1)}
 					if part.otherMaster {
 						m.StoreHost = netip.AddrPortFrom(address.Addr(), address.Port()+1)
 					}

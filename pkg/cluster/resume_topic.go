@@ -122,7 +122,9 @@ func signsIn(findings []finding) (signs lossSigns) {
 	for _, f := range findings {
 		if f.PastEnd() && f.resumption.Replaced {
 			signs.perhapsReplaced = true
-			signs.replaced = signs.replaced || f.Offset > shortQueue && !withinACrash(f.Offset, f.Held.Max)
+			// A short queue counts as new even where a crash explains it.
+			perhapsCrashed := f.Offset <= shortQueue || f.Held.Max-f.Held.Min <= shortQueue && withinACrash(f.Offset, f.Held.Max)
+			signs.replaced = signs.replaced || !perhapsCrashed
 		}
 	}
 	return signs
@@ -134,6 +136,12 @@ func (s resumeSearch) besideALoss(ctx context.Context, p QueueOffset, signs loss
 	replaced := &Resumption{Next: p.Held.Min, Replaced: true}
 	if signs.replaced || signs.perhapsReplaced && p.Offset-p.Held.Min <= shortQueue {
 		return replaced, nil
+	}
+	if signs.perhapsReplaced {
+		remade, err := s.topicWasRemade(ctx, p.Held)
+		if err != nil || remade {
+			return replaced, err
+		}
 	}
 	takeover, err := s.takeover(ctx, p.Held)
 	if errors.Is(err, errNoBootTime) {

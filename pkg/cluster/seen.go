@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/mqdual/mqdual/internal/atomicfile"
 )
 
 const (
@@ -160,11 +162,7 @@ func (s *seenStore) write(nameServer, name string, broker seenBroker) error {
 	if err != nil {
 		return err
 	}
-	folder := s.folder(nameServer)
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(folder, url.QueryEscape(name)+".json"), append(data, '\n'), 0o600)
+	return atomicfile.Write(filepath.Join(s.folder(nameServer), url.QueryEscape(name)+".json"), append(data, '\n'))
 }
 
 // Forget makes this machine stop expecting a missing broker, until it registers again. It changes

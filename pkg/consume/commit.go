@@ -111,14 +111,17 @@ func (o *ownedQueue) commit(ctx context.Context) error {
 	return nil
 }
 
-// checkEnd keeps the lag true while a full buffer stops the pulls that would tell it.
+// checkEnd looks at the queue while a full buffer stops the pulls. That keeps the lag true, and lets
+// a queue that has not been pulled yet notice a later replacement.
 func (o *ownedQueue) checkEnd(ctx context.Context) {
 	if o.position.Load() == o.pulled.Load() && o.pulled.Load() >= o.end.Load() && o.consumer.buffer.Held().Messages == 0 {
 		return
 	}
-	if end, err := o.consumer.member.MaxOffset(ctx, o.broker(), o.queue); err == nil {
-		o.end.Store(end)
-	} else {
+	end, err := o.consumer.member.MaxOffset(ctx, o.broker(), o.queue)
+	if err != nil {
 		o.end.Store(-1)
+		return
 	}
+	o.end.Store(end)
+	_ = o.life.Load().Learn(ctx, o.broker(), end) // After a failure, the next check tries again.
 }

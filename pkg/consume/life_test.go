@@ -255,3 +255,69 @@ func testEmptiedBroker(t *testing.T, c *testbed.Cluster, broker *testbed.Server)
 	drain(t, stoppedConsumer)
 	equalLists(t, "bodies of the stopped group", stopped.bodies(), bodiesOf(fresh))
 }
+
+func TestAQueueWhoseMessagesHadAllExpiredIsSeenToBeMadeAnew(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
+		topic, in, blind := c.Topic(t, 1), &inbox{}, &blindfold{}
+		c.Send(t, topic, series("old", 250)...)
+		// A broker deletes only whole files of its commit log, so the relay makes the old messages expire.
+		var remade, answered atomic.Bool
+		expire := func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+			if request.Code != wire.Pull || request.Fields.Get("topic") != topic || remade.Load() {
+				return forward()
+			}
+			defer answered.Store(true)
+			return &wire.Frame{Code: wire.NothingNew, Fields: wire.Fields{
+				wire.Number("nextBeginOffset", 250), wire.Number("minOffset", 250), wire.Number("maxOffset", 250),
+			}}
+		}
+		consumer := consumerOf(c, topic, in)
+		consumer.From = config.Start{}
+		consumer.Cluster.NameServers = []string{c.Intercepted(t, func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+			return blind.intercept(request, func() *wire.Frame { return expire(request, forward) })
+		})}
+		r := start(t, consume.Options{}, consumer)
+		testbed.Eventually(t, "the empty queue to be read", func() bool { return answered.Load() && r.Status()[0].Lag != nil })
+
+		fresh := series("new", 400)
+		blind.Lock()
+		makeAnew(t, c, topic, 1, fresh)
+		remade.Store(true)
+		blind.Unlock()
+		awaitCommitted(t, c, consumer.Group, topic, 400)
+		equal(t, "new messages", len(slices.Compact(in.of("new"))), len(fresh))
+	})
+}
+
+func TestAQueueWhoseFirstPullIsLateIsSeenToBeMadeAnew(t *testing.T) {
+	t.Parallel()
+	c, _ := testbed.Pair(t)
+	topic, in := c.Topic(t, 1), &inbox{}
+	c.Send(t, topic, series("old", 250)...)
+	// The stream's pulls are held up as by a full buffer. Looks at a single message pass.
+	held, looked := make(chan struct{}), atomic.Int64{}
+	consumer := consumerOf(c, topic, in)
+	consumer.Cluster.NameServers = []string{c.Intercepted(t, func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+		if request.Fields.Get("topic") != topic {
+			return forward()
+		}
+		if request.Code == wire.Pull && request.Fields.Get("maxMsgNums") != "1" {
+			<-held
+		}
+		if request.Code == wire.MaxOffset {
+			looked.Add(1)
+		}
+		return forward()
+	})}
+	consumer.From = config.Start{}
+	start(t, consume.Options{}, consumer).awaitQueues(t, 1)
+	before := looked.Load()
+	testbed.Eventually(t, "two looks at the waiting queue", func() bool { return looked.Load() >= before+3 })
+
+	fresh := series("new", 400)
+	makeAnew(t, c, topic, 1, fresh)
+	close(held)
+	awaitCommitted(t, c, consumer.Group, topic, 400)
+	equal(t, "new messages", len(slices.Compact(in.of("new"))), len(fresh))
+}

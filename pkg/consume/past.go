@@ -40,7 +40,7 @@ func (c *instance) storedOffsets(ctx context.Context, route cluster.Route) (map[
 }
 
 // checkOtherBrokers fails unless the brokers that do not serve a topic also show the group as new on it.
-// beforeJoining says that the group's offsets on its retry topic cannot be this run's.
+// beforeJoining says that the group's retry topic, and its offsets there, cannot be this run's.
 func (c *instance) checkOtherBrokers(ctx context.Context, route cluster.Route, beforeJoining bool) error {
 	view, err := c.member.View(ctx)
 	if len(view.Missing) > 0 {
@@ -56,16 +56,24 @@ func (c *instance) checkOtherBrokers(ctx context.Context, route cluster.Route, b
 		return err
 	}
 
+	// A group's first heartbeat makes its retry topic, which a broker saves at once. Offsets are saved only
+	// every 5 s. This is asked before the offsets, because another copy commits its start before it joins.
+	retryRoute, err := c.member.Route(ctx, c.retryTopic())
+	if !cluster.Usable(err) && !cluster.LacksTopic(err) {
+		return err
+	}
+	ranBefore := len(retryRoute.Parts) > 0
+
 	tables, err := cluster.Gather(view.Brokers, func(broker cluster.Broker) (map[cluster.Queue]int64, error) {
 		return c.allOffsetsOn(ctx, broker, route)
 	})
-	var elsewhere, retries bool
+	elsewhere := false
 	for queue := range merge(tables) {
 		switch {
 		case queue.Topic == route.Topic && !slices.Contains(route.Queues(), queue):
 			return &unknownPastError{fmt.Errorf("it has an offset on %s, which can no longer be read", cluster.QueueName(queue))}
 		case queue.Topic == c.retryTopic():
-			retries = true
+			ranBefore = true
 		default:
 			elsewhere = true
 		}
@@ -73,9 +81,9 @@ func (c *instance) checkOtherBrokers(ctx context.Context, route cluster.Route, b
 	if unknown, lasting := errors.AsType[*unknownPastError](err); lasting {
 		return unknown
 	}
-	// A 5.x broker deletes a topic's offsets with the topic.
-	if beforeJoining && retries && !elsewhere && err == nil {
-		return &unknownPastError{errors.New("it has run before, and its offsets are gone, as when a topic is made anew")}
+	// A 5.x broker deletes a topic's offsets with the topic, and any broker can lose its file of offsets.
+	if beforeJoining && ranBefore && !elsewhere && err == nil {
+		return &unknownPastError{errors.New("it has run before, and its offsets are gone, as when a topic is made anew or a broker loses them")}
 	}
 	return nil
 }

@@ -137,15 +137,23 @@ func TestAStoppedGroupNoticesANewTopicThatHasGrownToItsOffset(t *testing.T) {
 func stopOverACrash(t *testing.T, c *testbed.Cluster, broker *testbed.Server) (sendTails, check func()) {
 	remade, crashed, in := testbed.Unique("T"), testbed.Unique("T"), &inbox{}
 	queue := func(id int) wire.Queue { return wire.Queue{Topic: crashed, BrokerName: broker.Name, QueueID: id} }
-	c.CreateTopic(t, remade, 1, broker.Name)
-	c.Send(t, remade, series("old", 250)...)
+	// More lies before it in the commit log than a search reads.
+	earlier := testbed.Unique("T")
+	c.CreateTopic(t, earlier, 2, broker.Name)
+	c.Send(t, earlier, series("earlier", 10_000)...)
+	c.CreateTopic(t, remade, 2, broker.Name)
+	c.Send(t, remade, series("old", 500)...)
 	remembering := consumerOf(c, remade, in)
 	remembering.Cluster.State = t.TempDir()
 	drain(t, remembering)
-	fresh := series("new", 240)
+	elsewhere := &inbox{}
+	withoutState := consumerOf(c, remade, elsewhere)
+	drain(t, withoutState)
+	fresh, longer := series("new", 240), series("longer", 300)
 	c.DeleteTopic(t, remade)
-	c.CreateTopic(t, remade, 1, broker.Name)
-	c.Send(t, remade, fresh...)
+	c.CreateTopic(t, remade, 2, broker.Name)
+	c.SendTo(t, wire.Queue{Topic: remade, BrokerName: broker.Name}, fresh...)
+	c.SendTo(t, wire.Queue{Topic: remade, BrokerName: broker.Name, QueueID: 1}, longer...)
 
 	c.CreateTopic(t, crashed, 3, broker.Name)
 	c.Send(t, crashed, series("kept", 1500)...)
@@ -158,6 +166,10 @@ func stopOverACrash(t *testing.T, c *testbed.Cluster, broker *testbed.Server) (s
 	return sendTails, func() {
 		drain(t, remembering)
 		equalLists(t, "bodies of the topic made anew", in.of("new"), bodiesOf(fresh))
+		expectLag(t, withoutState, len(fresh)+len(longer))
+		drain(t, withoutState)
+		equalLists(t, "bodies without a bookmark", elsewhere.of("new"), bodiesOf(fresh))
+		equalLists(t, "bodies of the queue that grew past its offset", elsewhere.of("longer"), bodiesOf(longer))
 
 		after := series("after", 30)
 		c.SendTo(t, queue(2), after...)
@@ -168,4 +180,18 @@ func stopOverACrash(t *testing.T, c *testbed.Cluster, broker *testbed.Server) (s
 			t.Errorf("it got %d of the 1500 that were kept", count)
 		}
 	}
+}
+
+func TestAGroupThatHasLostEveryOffsetIsKnownByItsRetryTopic(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
+		topic, in := c.Topic(t, 2), &inbox{}
+		consumer := consumerOf(c, topic, in)
+		consumer.From, consumer.Group = config.Start{}, c.Group(t)
+		c.CreateTopic(t, "%RETRY%"+consumer.Group, 1) // This is all that a broker without its file of offsets has left.
+		sent := series("unread", 20)
+		c.Send(t, topic, sent...)
+		drain(t, consumer).awaitLog(t, "it has run before")
+		equalLists(t, "bodies", in.bodies(), bodiesOf(sent))
+	})
 }
