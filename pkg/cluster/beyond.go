@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -10,36 +11,86 @@ import (
 	"github.com/mqdual/mqdual/internal/words"
 )
 
-// No request lists the queues that a shrunk topic has left behind, so they are asked for by id. The
-// search ends after this many ids in a row that have never held a message.
+// No request lists the queues that a shrunk topic has left behind, so they are asked for by id.
 const (
-	emptyRun = 16
-	// longEmptyRun is for commands that read one topic, and can afford more requests.
-	longEmptyRun = 64
+	// EmptyIDs is the number of ids in a row that have never held a message, after which a search ends.
+	EmptyIDs = 16
+	// moreEmptyIDs is for commands that read one topic, and can afford more requests.
+	moreEmptyIDs = 64
 )
 
-// EndsBeyond returns the ends of a topic's queues from an id on, usually readQueueNums, that have
-// ever held a message. Consumers cannot pull from those. It needs no more rights than consuming does.
-func (r *Reader) EndsBeyond(ctx context.Context, broker Broker, topic string, from int) (map[Queue]int64, error) {
-	return r.endsBeyond(ctx, broker, topic, from, from+emptyRun)
+// BeyondSearch asks for a topic's queue ids from From up to, but without, Until. After each that has
+// held a message, it asks for EmptyIDs more.
+type BeyondSearch struct {
+	Topic       string
+	From, Until int
 }
 
-// RangesBeyond is EndsBeyond for the queues that still hold messages. To an account that may not ask
-// for a queue's start, expired messages count as held.
+// BeyondResult is what some searches have found.
+type BeyondResult struct {
+	// Ends are those of the queues that have ever held a message.
+	Ends map[Queue]int64
+	// Failed has an error for each topic whose search the broker answered with one.
+	Failed map[string]error
+}
+
+// SearchBeyond makes searches side by side, at most one for each topic. It needs no more rights than
+// consuming does. Its error is a broker that cannot be reached.
+func (r *Reader) SearchBeyond(ctx context.Context, broker Broker, searches ...BeyondSearch) (BeyondResult, error) {
+	result := BeyondResult{Ends: map[Queue]int64{}, Failed: map[string]error{}}
+	var mu sync.Mutex
+	for len(searches) > 0 {
+		var queues []Queue
+		for _, search := range searches {
+			for id := search.From; id < search.Until; id++ {
+				queues = append(queues, Queue{Topic: search.Topic, BrokerName: broker.Name, QueueId: id})
+			}
+		}
+		lastUsed := map[string]int{}
+		_, err := Each(queues, func(queue Queue) (none struct{}, _ error) {
+			end, err := r.MaxOffset(ctx, broker, queue)
+			mu.Lock()
+			defer mu.Unlock()
+			if IsErrorReply(err) {
+				result.Failed[queue.Topic] = err
+				return none, nil
+			}
+			if end > 0 {
+				result.Ends[queue] = end
+				lastUsed[queue.Topic] = max(lastUsed[queue.Topic], queue.QueueId)
+			}
+			return none, err
+		})
+		if err != nil {
+			return result, err
+		}
+		var further []BeyondSearch
+		for _, search := range searches {
+			if id, used := lastUsed[search.Topic]; used && id+1+EmptyIDs > search.Until {
+				further = append(further, BeyondSearch{Topic: search.Topic, From: search.Until, Until: id + 1 + EmptyIDs})
+			}
+		}
+		searches = further
+	}
+	return result, nil
+}
+
+// RangesBeyond returns a topic's queues from an id on, usually readQueueNums, that still hold messages.
+// To an account that may not ask for a queue's start, expired messages count as held.
 func (r *Reader) RangesBeyond(ctx context.Context, broker Broker, topic string, from int) (map[Queue]Range, error) {
-	return r.rangesBeyond(ctx, broker, topic, from, from+emptyRun)
+	return r.rangesBeyond(ctx, broker, BeyondSearch{Topic: topic, From: from, Until: from + EmptyIDs})
 }
 
-func (r *Reader) rangesBeyond(ctx context.Context, broker Broker, topic string, from, until int) (map[Queue]Range, error) {
-	ends, err := r.endsBeyond(ctx, broker, topic, from, until)
-	if err != nil {
+func (r *Reader) rangesBeyond(ctx context.Context, broker Broker, search BeyondSearch) (map[Queue]Range, error) {
+	found, err := r.SearchBeyond(ctx, broker, search)
+	if err := cmp.Or(err, found.Failed[search.Topic]); err != nil {
 		return nil, err
 	}
-	queues := slices.Collect(maps.Keys(ends))
+	queues := slices.Collect(maps.Keys(found.Ends))
 	ranges, err := Each(queues, func(queue Queue) (Range, error) {
 		held, err := r.Range(ctx, broker, queue)
 		if IsWithheld(err) {
-			return Range{Max: ends[queue]}, nil
+			return Range{Max: found.Ends[queue]}, nil
 		}
 		return held, err
 	})
@@ -50,28 +101,6 @@ func (r *Reader) rangesBeyond(ctx context.Context, broker Broker, topic string, 
 		}
 	}
 	return holding, err
-}
-
-// endsBeyond asks for all ids below until, and for more as long as it finds messages.
-func (r *Reader) endsBeyond(ctx context.Context, broker Broker, topic string, from, until int) (map[Queue]int64, error) {
-	found := map[Queue]int64{}
-	for from < until {
-		queues := make([]Queue, until-from)
-		for i := range queues {
-			queues[i] = Queue{Topic: topic, BrokerName: broker.Name, QueueId: from + i}
-		}
-		ends, err := Each(queues, func(queue Queue) (int64, error) { return r.MaxOffset(ctx, broker, queue) })
-		if err != nil {
-			return found, err
-		}
-		from = until
-		for i, queue := range queues {
-			if ends[i] > 0 {
-				found[queue], until = ends[i], max(until, queue.QueueId+1+emptyRun)
-			}
-		}
-	}
-	return found, nil
 }
 
 // Stranded is what a group has left in queues that no consumer can pull.
@@ -94,7 +123,8 @@ func CountStranded(ranges map[Queue]Range, offsets map[Queue]int64) (stranded St
 
 // checkBeyond fails if the topic has messages in queues that cannot be pulled, as after a shrink.
 func (r *Reader) checkBeyond(ctx context.Context, topic string, part RoutePart) error {
-	ranges, err := r.rangesBeyond(ctx, part.Broker, topic, part.ReadQueues, max(part.ReadQueues, part.WriteQueues)+longEmptyRun)
+	search := BeyondSearch{Topic: topic, From: part.ReadQueues, Until: max(part.ReadQueues, part.WriteQueues) + moreEmptyIDs}
+	ranges, err := r.rangesBeyond(ctx, part.Broker, search)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // partial are the calls whose value can lack a part, which only their error tells.
-var partial = []string{"Each", "Gather", "View", "Route", "Spans", "Ahead", "EndsBeyond", "RangesBeyond"}
+var partial = []string{"Each", "Gather", "View", "Route", "Spans", "Ahead", "SearchBeyond", "Resumptions", "RangesBeyond"}
 
 // The compiler demands that such an error is assigned, and this test that it is not assigned to _.
 func TestNoCallerDropsTheErrorOfAPartialResult(t *testing.T) {

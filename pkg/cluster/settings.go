@@ -30,6 +30,8 @@ type Settings struct {
 	PopsOnlyV2 bool
 	// DelayLevels is the number of delays that messageDelayLevel lists.
 	DelayLevels int
+	// Unreadable is set where brokerPermission forbids reading, whatever a topic's perm says.
+	Unreadable bool
 	// IP and Port are the address that the broker writes into the messages that it stores.
 	IP, Port string
 }
@@ -47,6 +49,9 @@ func (r *Reader) Settings(ctx context.Context, broker Broker) (Settings, error) 
 			if hours, err := strconv.ParseUint(value, 10, 21); err == nil { // More hours overflow a Duration.
 				settings.Retention = time.Duration(hours) * time.Hour
 			}
+		case "brokerPermission":
+			perm, err := strconv.Atoi(value)
+			settings.Unreadable = err == nil && !TopicConfig{Perm: perm}.Readable()
 		case "brokerIP1":
 			settings.IP = value
 		case "listenPort":

@@ -48,7 +48,8 @@ func (goal *Goal) Remaining(c *Cluster) Remainder {
 			rest.Unknown = cmp.Or(rest.Unknown, g.Name+" has no member and no offset, so its topics are unknown; name them with -t")
 		case g.State != Broadcast:
 			if g.RetryLag == nil {
-				rest.Unknown, rest.Unread = cmp.Or(rest.Unknown, c.uncounted, "the retries of "+g.Name+" could not be read"), true
+				rest.Unknown = cmp.Or(rest.Unknown, "the retries of "+g.Name+" could not be read")
+				rest.Unread = true
 			}
 			if g.State == Unknown && g.overflows() {
 				rest.Unknown = cmp.Or(rest.Unknown, g.Name+" has an offset beyond its queue's end; run the group once, or reset it")

@@ -75,7 +75,7 @@ func (e *Exporter) Collect(metrics chan<- prometheus.Metric) {
 		out := emitter{metrics: metrics, cluster: c.Name, descriptions: map[string]*prometheus.Desc{}}
 		out.collectCluster(c)
 		for _, g := range c.Groups {
-			if !g.Has(Deleted) {
+			if !g.deleted {
 				out.collectGroup(g, e.PerQueue)
 			}
 		}

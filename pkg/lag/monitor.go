@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -19,6 +20,8 @@ type Monitor struct {
 	trends   trends
 	// storeTimes are the last look's, where more looks are to come.
 	storeTimes storeTimes
+	// searched has an entry for each master of the last look, by address.
+	searched map[string]searchedTopics
 }
 
 // NewMonitor opens no socket until the first look.
@@ -41,6 +44,7 @@ func (m *Monitor) Look(ctx context.Context) *Cluster {
 	c := newCluster(m.reader.Config().Name)
 	s := &survey{Options: m.options, reader: m.reader, look: c, reported: map[string]bool{}}
 	s.findBrokers(ctx)
+	m.recallSearches(s.brokers)
 	s.readCatalogs(ctx)
 	s.chooseGroups()
 	s.readMembers(ctx)
@@ -66,6 +70,17 @@ func (m *Monitor) Look(ctx context.Context) *Cluster {
 	slices.SortFunc(c.Groups, worstFirst)
 	c.Took = time.Since(c.At)
 	return c
+}
+
+// recallSearches gives each broker what earlier looks have searched on its master.
+func (m *Monitor) recallSearches(brokers []*brokerView) {
+	searched := map[string]searchedTopics{}
+	for _, b := range brokers {
+		b.searched = searchedTopics{}
+		maps.Copy(b.searched, m.searched[b.Master])
+		searched[b.Master] = b.searched
+	}
+	m.searched = searched
 }
 
 // findBrokers includes the missing brokers: a name server forgets a dead broker at once, and its

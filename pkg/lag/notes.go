@@ -113,7 +113,7 @@ func (g *Group) noteQueues() {
 			total(queues, func(q *Queue) *int64 { return &q.Stranded }), nameQueues(queues))
 	}
 	if queues := where(g.Queues(), func(q *Queue) bool { return q.has(Unreadable) && *q.Lag > 0 }); queues != nil {
-		g.note(Unreadable, "the topic's perm forbids reading %s", nameQueues(queues))
+		g.note(Unreadable, "the topic's perm or the broker's brokerPermission forbids reading %s", nameQueues(queues))
 	}
 }
 

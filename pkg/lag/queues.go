@@ -176,6 +176,7 @@ func partsOf(route *cluster.Route) []cluster.RoutePart {
 }
 
 func (b *brokerView) queue(g *Group, key cluster.Queue, settings cluster.TopicConfig) Queue {
+	canPull := settings.CanPull(key) && !b.Settings.Unreadable
 	q := Queue{Broker: b.Name, ID: key.QueueId, State: Unknown, Notes: []Kind{}, Topic: key.Topic}
 	if offset, committed := b.Offsets[g.Name][key]; committed {
 		q.Committed = &offset
@@ -191,7 +192,7 @@ func (b *brokerView) queue(g *Group, key cluster.Queue, settings cluster.TopicCo
 	}
 	backlog := group.BacklogOf(held, q.Committed)
 	resumption, lost := b.resumptions[g.Name][key]
-	if backlog.Overflow && !b.stale && !settings.CanPull(key) {
+	if backlog.Overflow && !b.stale && !canPull {
 		resumption, lost = cluster.Resumption{Next: held.Max - held.Unread(*q.Committed), Replaced: true}, true
 	}
 	if backlog.Overflow && !b.stale && !lost {
@@ -216,7 +217,7 @@ func (b *brokerView) queue(g *Group, key cluster.Queue, settings cluster.TopicCo
 	// rocketmq-client-go stores -1 for a queue that has yet to get a message, which is no fault.
 	mark(OutOfRange, backlog.Overflow || lost || known(q.Committed) < 0 && backlog.Lag > 0)
 	mark(Stranded, q.Stranded > 0)
-	mark(Unreadable, !settings.Readable())
+	mark(Unreadable, !settings.Readable() || b.Settings.Unreadable)
 	switch {
 	case b.stale:
 	case !q.hasOffset():

@@ -9,225 +9,209 @@ import (
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
-// No request lists the queues that a shrunk topic has left behind, so a look asks for the ids after
-// the last one. Where one of them has held a message, cluster.EndsBeyond searches on.
+// No request lists the queues that a shrunk topic has left behind, so a look asks for the ids after the
+// last one. A topic is searched in full where an exit code or the state caught-up could depend on it.
 const (
-	// topicProbes and retryProbes are the most ids that are asked for in one topic.
-	topicProbes, retryProbes = 16, 4
-	// probeBudget is shared by a broker's topics of each kind, unless an exit code rests on them.
-	probeBudget = 128
+	// retryIDs is what a full search asks for in a retry topic, in place of cluster.EmptyIDs.
+	retryIDs = 4
+	// searchBudget is the ids that a broker's other topics of each kind share.
+	searchBudget = 128
 )
+
+// searchedTopics are the topics of one master in which an earlier look's full search found nothing,
+// each with its config at that time.
+type searchedTopics map[string]cluster.TopicConfig
+
+// rangeReader reads one broker's ranges.
+type rangeReader struct {
+	*survey
+	broker *brokerView
+	// listed are the topics whose table the broker has given, with no request about them refused since.
+	listed map[string]bool
+}
 
 // readRanges reads the range of every queue of the wanted topics, also of those that consumers cannot
 // pull. wanted is true for the topics on which a limit or a wait depends.
 func (s *survey) readRanges(ctx context.Context, b *brokerView, wanted map[string]bool) error {
-	search := rangeSearch{survey: s, broker: b, listed: map[string]bool{}, unlisted: map[cluster.Queue]bool{}, failed: map[string]bool{}}
-	b.ranges, b.queueCounts = map[cluster.Queue]cluster.Range{}, map[string]int{}
-	var topics []string
-	retryTopics := 0
-	for topic := range wanted {
-		if _, exists := b.Topics[topic]; exists {
-			topics = append(topics, topic)
-			if strings.HasPrefix(topic, cluster.RetryPrefix) {
-				retryTopics++
-			}
-		}
-	}
-
-	var calls []func() error
-	probed := map[string]int{}
-	for _, topic := range topics {
-		calls = append(calls, func() error { return search.list(ctx, topic) })
-		first := b.configuredQueues(topic)
-		probed[topic] = first
-		if group, isRetry := strings.CutPrefix(topic, cluster.RetryPrefix); isRetry {
-			// Send-backs go by the group's count, which the topic does not follow.
-			probed[topic] = max(first+probesOf(retryProbes, retryTopics, wanted[topic]), min(b.Groups[group].RetryQueues, first+probeBudget))
-		} else if !strings.HasPrefix(topic, cluster.DeadLetterPrefix) {
-			probed[topic] += max(probesOf(topicProbes, len(topics)-retryTopics, wanted[topic]), 1)
-		}
-		for id := first; id < probed[topic]; id++ {
-			calls = append(calls, func() error { return search.probe(ctx, cluster.Queue{Topic: topic, BrokerName: b.Name, QueueId: id}) })
-		}
-	}
-	err := callAll(calls)
-	if err == nil {
-		err = search.searchOn(ctx, probed)
-	}
-	if err == nil {
-		err = search.readUnlisted(ctx)
-	}
-	if err != nil {
+	r := rangeReader{survey: s, broker: b, listed: map[string]bool{}}
+	b.ranges = map[cluster.Queue]cluster.Range{}
+	b.queueCounts = map[string]int{}
+	topics := slices.DeleteFunc(slices.Collect(maps.Keys(wanted)), func(topic string) bool {
+		_, exists := b.Topics[topic]
+		return !exists
+	})
+	if err := r.readTables(ctx, topics); err != nil {
 		return err
 	}
-	for topic := range search.listed {
-		if !search.failed[topic] {
-			b.queueCounts[topic] = 0
-		}
+	if err := r.readQueues(ctx, r.knownUnlisted()); err != nil {
+		return err
+	}
+	if err := r.searchBeyond(ctx, wanted); err != nil {
+		return err
+	}
+	for topic := range r.listed {
+		b.queueCounts[topic] = 0
 	}
 	for queue := range b.ranges {
-		if count, whole := b.queueCounts[queue.Topic]; whole {
-			b.queueCounts[queue.Topic] = max(count, queue.QueueId+1)
+		if r.listed[queue.Topic] {
+			b.queueCounts[queue.Topic] = max(b.queueCounts[queue.Topic], queue.QueueId+1)
 		}
 	}
 	return nil
-}
-
-// probesOf is one topic's share of the budget.
-func probesOf(most, topics int, decisive bool) int {
-	if decisive {
-		return most
-	}
-	return min(most, probeBudget/topics)
 }
 
 func (b *brokerView) configuredQueues(topic string) int {
 	return max(b.Topics[topic].ReadQueues, b.Topics[topic].WriteQueues)
 }
 
-func callAll(calls []func() error) error {
-	_, err := cluster.Each(calls, func(call func() error) (struct{}, error) { return struct{}{}, call() })
-	return err
-}
-
-// rangeSearch is readRanges in progress on one broker. The survey's lock guards its maps.
-type rangeSearch struct {
-	*survey
-	broker *brokerView
-	// listed are the topics whose table the broker has given, and failed those with a refused request.
-	listed, failed map[string]bool
-	// unlisted are the queues that may hold messages, and that no table has.
-	unlisted map[cluster.Queue]bool
-}
-
-// record runs keep under the lock if a request about a topic has succeeded.
-func (s rangeSearch) record(topic string, err error, keep func()) error {
-	s.mu.Lock()
+// record runs keep under the survey's lock if a request about a topic has succeeded.
+func (r rangeReader) record(topic string, err error, keep func()) error {
+	r.mu.Lock()
 	if err == nil {
 		keep()
 	} else {
-		s.failed[topic] = true
+		delete(r.listed, topic)
 	}
-	s.mu.Unlock()
-	return s.tolerate(err)
+	r.mu.Unlock()
+	return r.tolerate(err)
 }
 
-func (s rangeSearch) list(ctx context.Context, topic string) error {
-	table, err := s.reader.Ranges(ctx, s.broker.Broker, topic)
-	return s.record(topic, err, func() {
-		s.listed[topic] = true
-		maps.Copy(s.broker.ranges, table)
+func (r rangeReader) readTables(ctx context.Context, topics []string) error {
+	_, err := cluster.Each(topics, func(topic string) (none struct{}, _ error) {
+		table, err := r.reader.Ranges(ctx, r.broker.Broker, topic)
+		return none, r.record(topic, err, func() {
+			r.listed[topic] = true
+			maps.Copy(r.broker.ranges, table)
+		})
 	})
+	return err
 }
 
-func (s rangeSearch) probe(ctx context.Context, queue cluster.Queue) error {
-	end, err := s.reader.MaxOffset(ctx, s.broker.Broker, queue)
-	return s.record(queue.Topic, err, func() {
-		if end > 0 {
-			s.unlisted[queue] = true
-		}
+// readQueues reads those of some queues whose range is not known yet.
+func (r rangeReader) readQueues(ctx context.Context, queues []cluster.Queue) error {
+	queues = slices.DeleteFunc(queues, func(queue cluster.Queue) bool {
+		_, read := r.broker.ranges[queue]
+		return read
 	})
-}
-
-// searchOn looks past the probed ids in the topics that show signs of more queues.
-func (s rangeSearch) searchOn(ctx context.Context, probed map[string]int) error {
-	b, signs := s.broker, map[string]bool{}
-	for _, g := range s.look.Groups {
-		for queue := range b.Offsets[g.Name] {
-			if s.listed[queue.Topic] && queue.QueueId >= b.configuredQueues(queue.Topic) {
-				s.unlisted[queue] = true
-			}
-		}
-	}
-	for queue := range s.unlisted {
-		signs[queue.Topic] = true
-	}
-	var calls []func() error
-	for topic := range s.listed {
-		next := cluster.Queue{Topic: topic, BrokerName: b.Name, QueueId: probed[topic]}
-		usedRetries := strings.HasPrefix(topic, cluster.RetryPrefix) && b.ranges[cluster.Queue{Topic: topic, BrokerName: b.Name}].Max > 0
-		if usedRetries && next.QueueId == b.configuredQueues(topic) {
-			calls = append(calls, func() error { return s.probeAndSearch(ctx, next) })
-		} else if signs[topic] {
-			calls = append(calls, func() error { return s.search(ctx, next) })
-		}
-	}
-	return callAll(calls)
-}
-
-func (s rangeSearch) probeAndSearch(ctx context.Context, queue cluster.Queue) error {
-	end, err := s.reader.MaxOffset(ctx, s.broker.Broker, queue)
-	if end > 0 {
-		return s.search(ctx, queue)
-	}
-	return s.record(queue.Topic, err, func() {})
-}
-
-func (s rangeSearch) search(ctx context.Context, from cluster.Queue) error {
-	ends, err := s.reader.EndsBeyond(ctx, s.broker.Broker, from.Topic, from.QueueId)
-	return s.record(from.Topic, err, func() {
-		for queue := range ends {
-			s.unlisted[queue] = true
-		}
+	_, err := cluster.Each(queues, func(queue cluster.Queue) (none struct{}, _ error) {
+		held, err := r.reader.Range(ctx, r.broker.Broker, queue)
+		return none, r.record(queue.Topic, err, func() { r.broker.ranges[queue] = held })
 	})
+	return err
 }
 
-func (s rangeSearch) readUnlisted(ctx context.Context) error {
-	b := s.broker
-	// A 4.x broker's table lacks the queues that are only read.
-	for topic := range s.listed {
+// knownUnlisted are the queues that a table may lack, and that need no search: those that are only read,
+// which 4.x leaves out, and those beyond the configured ones in which a group has an offset.
+func (r rangeReader) knownUnlisted() []cluster.Queue {
+	b := r.broker
+	unlisted := map[cluster.Queue]bool{}
+	for topic := range r.listed {
 		for id := b.Topics[topic].WriteQueues; id < b.Topics[topic].ReadQueues; id++ {
-			queue := cluster.Queue{Topic: topic, BrokerName: b.Name, QueueId: id}
-			if _, listed := b.ranges[queue]; !listed {
-				s.unlisted[queue] = true
+			unlisted[cluster.Queue{Topic: topic, BrokerName: b.Name, QueueId: id}] = true
+		}
+	}
+	for _, g := range r.look.Groups {
+		for queue := range b.Offsets[g.Name] {
+			if r.listed[queue.Topic] && queue.QueueId >= b.configuredQueues(queue.Topic) {
+				unlisted[queue] = true
 			}
 		}
 	}
-	_, err := cluster.Each(slices.Collect(maps.Keys(s.unlisted)), func(queue cluster.Queue) (struct{}, error) {
-		held, err := s.reader.Range(ctx, b.Broker, queue)
-		return struct{}{}, s.record(queue.Topic, err, func() { b.ranges[queue] = held })
-	})
-	return err
+	return slices.Collect(maps.Keys(unlisted))
 }
 
-// readResumptions learns where the groups go on whose queues no longer hold what they had read.
-func (s *survey) readResumptions(ctx context.Context, b *brokerView) error {
-	b.resumptions = map[string]map[cluster.Queue]cluster.Resumption{}
-	if b.stale {
-		return nil // A slave may just not have copied the newest messages.
-	}
-	_, err := cluster.Each(s.look.Groups, func(g *Group) (none struct{}, _ error) {
-		resumptions, err := s.resumptionsOf(ctx, b, g)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		b.resumptions[g.Name] = resumptions
-		return none, err
-	})
-	return err
-}
-
-func (s *survey) resumptionsOf(ctx context.Context, b *brokerView, g *Group) (map[cluster.Queue]cluster.Resumption, error) {
-	var positions []cluster.QueueOffset
-	pastEnd := map[string]bool{}
-	for queue, offset := range b.Offsets[g.Name] {
-		held, read := b.ranges[queue]
-		if read && b.Topics[queue.Topic].CanPull(queue) {
-			positions = append(positions, cluster.QueueOffset{Queue: queue, Offset: offset, Held: held})
-			pastEnd[queue.Topic] = pastEnd[queue.Topic] || offset > held.Max
+// searchBeyond finds and reads the queues beyond the configured ones. decisive topics are searched in
+// full at every look.
+func (r rangeReader) searchBeyond(ctx context.Context, decisive map[string]bool) error {
+	b := r.broker
+	maps.DeleteFunc(b.searched, func(topic string, then cluster.TopicConfig) bool { return then != b.Topics[topic] })
+	inFull := r.topicsInDoubt()
+	retryTopics := 0
+	for topic := range r.listed {
+		_, searched := b.searched[topic]
+		inFull[topic] = decisive[topic] || inFull[topic] && !searched
+		if strings.HasPrefix(topic, cluster.RetryPrefix) {
+			retryTopics++
 		}
 	}
-	if len(g.online.Members) > 0 {
-		// The members check their own bookmarks.
-		positions = slices.DeleteFunc(positions, func(p cluster.QueueOffset) bool { return !pastEnd[p.Queue.Topic] })
+	var searches []cluster.BeyondSearch
+	for topic := range r.listed {
+		first := b.configuredQueues(topic)
+		ids := r.idsToAsk(topic, inFull[topic], retryTopics)
+		searches = append(searches, cluster.BeyondSearch{Topic: topic, From: first, Until: first + ids})
 	}
-	resumptions, err := s.reader.Resumptions(ctx, b.Broker, g.Name, positions)
-	for _, failure := range cluster.Failures(err) {
-		if err := s.tolerate(failure); err != nil {
-			return nil, err
-		}
-	}
+	found, err := r.reader.SearchBeyond(ctx, b.Broker, searches...)
 	if err != nil {
-		return nil, nil // The lag of an offset past the end is then unknown.
+		return err
 	}
-	return resumptions, nil
+	for topic, refusal := range found.Failed {
+		if err := r.record(topic, refusal, nil); err != nil {
+			return err
+		}
+	}
+
+	for topic := range r.listed {
+		if inFull[topic] {
+			b.searched[topic] = b.Topics[topic]
+		}
+	}
+	for queue := range found.Ends {
+		delete(b.searched, queue.Topic)
+	}
+	return r.readQueues(ctx, slices.Collect(maps.Keys(found.Ends)))
+}
+
+// topicsInDoubt are the topics known to have queues beyond the configured ones, and all those of the
+// groups that show no backlog on the broker so far.
+func (r rangeReader) topicsInDoubt() map[string]bool {
+	b := r.broker
+	inDoubt := map[string]bool{}
+	for queue := range b.ranges {
+		if queue.QueueId >= b.configuredQueues(queue.Topic) {
+			inDoubt[queue.Topic] = true
+		}
+	}
+	for _, g := range r.look.Groups {
+		behind := slices.ContainsFunc(g.Topics, func(topic Topic) bool { return b.hasBacklog(g.Name, topic.Name) })
+		if behind {
+			continue
+		}
+		for _, topic := range slices.Concat(g.Topics, g.RetryTopics) {
+			inDoubt[topic.Name] = true
+		}
+	}
+	return inDoubt
+}
+
+func (b *brokerView) hasBacklog(group, topic string) bool {
+	for id := range b.configuredQueues(topic) {
+		queue := cluster.Queue{Topic: topic, BrokerName: b.Name, QueueId: id}
+		if b.ranges[queue].Unread(b.Offsets[group][queue]) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// idsToAsk is how many ids after a topic's configured ones its search begins with.
+func (r rangeReader) idsToAsk(topic string, inFull bool, retryTopics int) int {
+	b := r.broker
+	group, isRetry := strings.CutPrefix(topic, cluster.RetryPrefix)
+	switch {
+	case strings.HasPrefix(topic, cluster.DeadLetterPrefix):
+		return 0
+	case !isRetry && inFull:
+		return cluster.EmptyIDs
+	case !isRetry:
+		return min(max(searchBudget/max(len(r.listed)-retryTopics, 1), 1), cluster.EmptyIDs)
+	}
+	ids := retryIDs
+	if !inFull {
+		ids = min(searchBudget/retryTopics, retryIDs)
+	}
+	if b.ranges[cluster.Queue{Topic: topic, BrokerName: b.Name}].Max > 0 {
+		ids = max(ids, 1)
+	}
+	// Send-backs go by the group's count of retry queues, which the topic does not follow.
+	return max(ids, min(b.Groups[group].RetryQueues-b.configuredQueues(topic), searchBudget))
 }

@@ -56,8 +56,6 @@ type Cluster struct {
 	topics []Topic
 	// groupNames and topicNames are all that exist, to correct a mistyped one.
 	groupNames, topicNames []string
-	// uncounted says why some groups' waiting retries are unknown, or is "".
-	uncounted string
 }
 
 func newCluster(name string, errors ...string) *Cluster {
@@ -123,6 +121,8 @@ type Group struct {
 	deadLetters []Topic
 	online      group.Online
 	limits      config.LagLimits
+	// deleted is set where only its offsets remain.
+	deleted bool
 	// asked is set once its members have been asked for their queues.
 	asked bool
 	// disabledOn names the brokers on which it may not consume.

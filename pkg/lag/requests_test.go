@@ -12,7 +12,7 @@ import (
 	"github.com/mqdual/mqdual/test/simtest"
 )
 
-func TestSearchingForHiddenMessagesAddsFewRequestsToALargeLook(t *testing.T) {
+func TestSearchingForHiddenMessagesAddsFewRequestsToALookAtManyBacklogs(t *testing.T) {
 	t.Parallel()
 	const groups, groupsOfTopic = 500, 10
 	simulated, c := simtest.Start(t, sim.Options{})
@@ -22,6 +22,9 @@ func TestSearchingForHiddenMessagesAddsFewRequestsToALargeLook(t *testing.T) {
 		broker.CreateTopic(topic, 1)
 		broker.CreateTopic("%RETRY%"+group, 1)
 		broker.SetOffset(group, topic, 0, 0)
+		if i%groupsOfTopic == 0 {
+			broker.Store(message.Message{Topic: topic}, 0)
+		}
 	}
 	// One topic was shrunk, and no group has an offset in the queue that it lost.
 	broker.Store(message.Message{Topic: "T0", Queue: 1}, 0)
@@ -32,9 +35,9 @@ func TestSearchingForHiddenMessagesAddsFewRequestsToALargeLook(t *testing.T) {
 	})
 	look := monitor(t, c.Config, lag.Options{}).Look(t.Context())
 	expect(t, look.Errors, []string{})
-	expect(t, look.Lag(), groupsOfTopic)
-	// Each group takes one for its members and one for its retry topic, and each topic one.
-	const needed = 2*groups + groups/groupsOfTopic
+	expect(t, look.Lag(), groups+groupsOfTopic)
+	// Each group takes one for its members and one for its retry topic, and each topic one for its queues and one for its age.
+	const needed = 2*groups + 2*groups/groupsOfTopic
 	t.Logf("%d requests, of which %d for the figures", requests.Load(), needed)
 	if requests.Load() > needed*115/100 {
 		t.Errorf("%d requests, where the figures take %d", requests.Load(), needed)

@@ -3,6 +3,7 @@ package lag
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
@@ -12,7 +13,7 @@ import (
 func (s *survey) countWaiting(ctx context.Context, schedule *cluster.Schedule) {
 	s.onBrokers(func(b *brokerView) error {
 		if !b.stale && len(s.look.Groups) > 0 {
-			b.waiting, b.waitingErr = schedule.WaitingRetries(ctx, b.Broker, b.Settings)
+			b.waiting, b.waitingErr = s.waitingOn(ctx, schedule, b)
 			b.waitingCounted = b.waitingErr == nil
 		}
 		if cluster.IsSilence(b.waitingErr) {
@@ -20,6 +21,19 @@ func (s *survey) countWaiting(ctx context.Context, schedule *cluster.Schedule) {
 		}
 		return nil
 	})
+}
+
+// waitingOn reads on for up to the cluster's timeout where no later look will.
+func (s *survey) waitingOn(ctx context.Context, schedule *cluster.Schedule, b *brokerView) (map[string]int64, error) {
+	const pause = 20 * time.Millisecond
+	deadline := time.Now().Add(s.reader.Config().Timeout)
+	for {
+		waiting, err := schedule.WaitingRetries(ctx, b.Broker, b.Settings)
+		readsOn := errors.Is(err, cluster.ErrManyDelayed) && s.Window == 0 && time.Now().Before(deadline)
+		if !readsOn || cluster.Sleep(ctx, pause) != nil {
+			return waiting, err
+		}
+	}
 }
 
 // totalRetries adds up a group's retries, due and waiting.
@@ -48,19 +62,12 @@ func (s *survey) totalRetries(g *Group, allListed bool) {
 	}
 }
 
-// reportUncounted says, once for each broker, why its waiting retries are unknown. A missing right
-// and a mass of delayed messages last, and leave the lag whole, so they are only warnings.
+// reportUncounted says, once for each broker, why its waiting retries are unknown.
 func (s *survey) reportUncounted(b *brokerView) {
-	if b.waitingErr == nil {
-		return
+	if b.waitingErr != nil {
+		s.fail("", "the retries that wait out their delay are unknown: "+b.waitingErr.Error())
+		b.waitingErr = nil
 	}
-	text := "the retries that wait out their delay are unknown: " + b.waitingErr.Error()
-	if errors.Is(b.waitingErr, cluster.ErrDenied) || errors.Is(b.waitingErr, cluster.ErrManyDelayed) {
-		s.look.Warnings = append(s.look.Warnings, text)
-	} else {
-		s.fail("", text)
-	}
-	s.look.uncounted, b.waitingErr = text, nil
 }
 
 // lacksOnlyWaiting reports whether all is known of a group but its retries that wait out their delay.

@@ -42,6 +42,8 @@ type brokerView struct {
 	ranges    map[cluster.Queue]cluster.Range
 	// queueCounts has the topics of which every queue was read, those beyond the read queues included.
 	queueCounts map[string]int
+	// searched outlasts the look.
+	searched searchedTopics
 	// resumptions have each group's queues that no longer hold what it had read.
 	resumptions map[string]map[cluster.Queue]cluster.Resumption
 	// waiting are each group's retries that wait out their delay: all of them if waitingCounted is set.
@@ -128,17 +130,21 @@ func (s *survey) chooseGroups() {
 			continue
 		}
 		s.look.groupNames = append(s.look.groupNames, name)
-		deleted := !exists && s.whole()
+		unconfigured := !exists && s.whole()
+		perhapsLost := unconfigured && s.mayHaveLostConfig(name)
 		switch {
 		case !matchAny(s.Groups, name):
 		case !named && s.Settings.Ignores(s.look.Name, name):
 			s.look.Ignored++
-		case deleted && len(s.Groups) == 0:
+		case unconfigured && !perhapsLost && len(s.Groups) == 0:
 			s.look.Deleted++
 		default:
 			g := &Group{Name: name, Notes: []Note{}, limits: s.Limits.Or(s.Settings.LimitsOf(s.look.Name, name))}
 			g.online.Name = name
-			if deleted {
+			g.deleted = unconfigured && !perhapsLost
+			if perhapsLost {
+				g.note(Deleted, "no broker has this group, though a failover may have lost it; if it was deleted, list it under lag.ignore")
+			} else if g.deleted {
 				g.note(Deleted, "no broker has this group; only its offsets remain")
 			}
 			s.look.Groups = append(s.look.Groups, g)
@@ -151,6 +157,15 @@ func (s *survey) chooseGroups() {
 			s.look.Groups = append(s.look.Groups, &Group{Name: name, Notes: []Note{}})
 		}
 	}
+}
+
+// mayHaveLostConfig reports whether a group has offsets on a broker that elects its master. A replica
+// copies the groups only every 10 s, so there a group without a config need not have been deleted.
+func (s *survey) mayHaveLostConfig(group string) bool {
+	return slices.ContainsFunc(s.brokers, func(b *brokerView) bool {
+		mayElect := b.Settings.Elects || b.SettingsErr != nil && len(b.Slaves) > 0
+		return mayElect && b.Offsets[group] != nil
+	})
 }
 
 func (s *survey) readMembers(ctx context.Context) {

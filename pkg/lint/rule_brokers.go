@@ -95,12 +95,16 @@ func queuesUnreadable(s *scene) (faults []fault) {
 			}
 		}
 		reasons := map[string][]string{}
+		closedBroker := map[string]bool{}
 		for _, b := range c.Brokers {
 			for topic, queues := range b.Topics {
 				switch read, unread := readers[topic] != nil, b.unreadBeyond(topic, readers[topic]); {
 				case unread > 0 && queues.WriteQueues <= queues.ReadQueues:
 					reasons[topic] = append(reasons[topic], fmt.Sprintf("%s was shrunk to %s, and has %s beyond them", b.Name,
 						words.Count(queues.ReadQueues, "queue"), words.Count(unread, "unread message")))
+				case read && b.Settings.Unreadable && queues.Writable() && b.IsApplicationTopic(topic):
+					reasons[topic] = append(reasons[topic], b.Name+" has a brokerPermission that forbids reading")
+					closedBroker[topic] = true
 				case !queues.Writable() || !read && (c.Narrowed || !b.IsApplicationTopic(topic)):
 				case queues.WriteQueues > queues.ReadQueues:
 					reasons[topic] = append(reasons[topic], fmt.Sprintf("%s has %s and %s", b.Name,
@@ -115,6 +119,9 @@ func queuesUnreadable(s *scene) (faults []fault) {
 				subject: topic, message: fmt.Sprintf("messages are sent to queues of %s that no consumer can read: %s", topic, list(reasons[topic])),
 				fix: "give the topic as many read queues as write queues, and perm 6, with mqadmin updateTopic",
 			})
+			if closedBroker[topic] {
+				f.fix = "set the broker's brokerPermission to 6 with mqadmin updateBrokerConfig"
+			}
 			if groups := readers[topic]; len(groups) == 1 {
 				f.group = groups[0]
 			}

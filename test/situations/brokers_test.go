@@ -1,6 +1,7 @@
 package situations
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -83,6 +84,22 @@ func brokers(t *testing.T, version string) {
 		run.WaitFor(t, "queues assigned")
 		c.NameServers[1].Thaw(t)
 		run.Until(t, "the messages on "+brokerB, func() bool { return sameSet(printed(run), bodies(s.unread)) })
+	})
+
+	t.Run("a write-only broker", func(t *testing.T) {
+		s := newSite(t, c, knowsAll, on(brokerB))
+		permit := func(perm int) {
+			const updateBrokerConfig = 25
+			c.Call(t, b.Address, wire.Frame{Code: updateBrokerConfig, Body: fmt.Appendf(nil, "brokerPermission=%d\n", perm)})
+			testbed.Eventually(t, "the route to show it", func() bool {
+				route := c.Call(t, knowsAll, wire.Frame{Code: wire.Route, Fields: wire.Fields{wire.Text("topic", s.topic)}})
+				return strings.Contains(string(route.Body), `"perm":2`) == (perm == 2)
+			})
+		}
+		permit(2)
+		defer permit(6)
+		s.lintExit = 1
+		s.everyCommand(t, expectation{hiddenFrom: []string{"*"}, except: []string{"lint --live"}, cause: "read"})
 	})
 
 	t.Run("a dead master without a slave", func(t *testing.T) {

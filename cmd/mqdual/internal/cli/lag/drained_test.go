@@ -131,12 +131,15 @@ func TestRetriesThatWaitOutTheirDelayAreNotDrained(t *testing.T) {
 			idle.lag(0, "--wait", "caught-up")
 
 			reader := s.as(testbed.ReadOnly)
-			reader.expectFigures(`["unknown",0,null,null,0]`)
+			figures := gjson.Get(reader.lag(3, "-o json", "wait out their delay are unknown"), "clusters.0.groups.0.[state,lag,retry_lag]").Raw
+			if figures != `["unknown",0,null]` {
+				t.Errorf("without the right to count retries, the figures are %s", figures)
+			}
 			reader.waitInVain(3, "", "wait out their delay are unknown", "Sub on the topic and on group TOOLS_CONSUMER")
 
 			c.Retry(t, s.group, 20, rejected)
 			if c.Is5() {
-				s.lag(0, "", ">=9", "at a level beyond 18")
+				s.lag(3, "", ">=9", "at a level beyond 18")
 			} else {
 				s.expectFigures(`["no-consumer",0,10,10,0]`)
 			}
