@@ -131,7 +131,8 @@ func (r *Reader) viewOf(answers []Answer, seen seenBrokers) (View, error) {
 		if known[broker.Name].Forgotten {
 			view.Forgotten = append(view.Forgotten, broker)
 		} else {
-			view.Missing, failures = append(view.Missing, broker), append(failures, broker)
+			view.Missing = append(view.Missing, broker)
+			failures = append(failures, broker)
 		}
 	}
 	if len(view.Brokers) == 0 {
@@ -153,7 +154,9 @@ func mergeAnswers(answers []Answer) (brokers []Broker, err error) {
 				err = JoinFailures(err, fmt.Errorf("the name servers disagree on the master of broker %s, which is %s or %s; "+
 					"try again in 30 seconds, and if it lasts check that only one broker has this name", listed.Name, merged.Master, listed.Master))
 			}
-			merged.Name, merged.Cluster, merged.Master = listed.Name, listed.Cluster, cmp.Or(merged.Master, listed.Master)
+			merged.Name = listed.Name
+			merged.Cluster = listed.Cluster
+			merged.Master = cmp.Or(merged.Master, listed.Master)
 			for _, slave := range listed.Slaves {
 				if !slices.Contains(merged.Slaves, slave) {
 					merged.Slaves = append(merged.Slaves, slave)

@@ -121,12 +121,14 @@ func (b *Buffer) grantWaiting() {
 }
 
 func (b *Buffer) grant(own *usage, c claim) bool {
-	used, limit := own.all.plus(b.total.all), b.limit
+	used := own.all.plus(b.total.all)
+	limit := b.limit
 	switch {
 	case c.decode > 0:
 		used = own.held.plus(b.total.held).plus(Load{Bytes: b.total.decoding})
 	case c.arriving:
-		used.Messages, limit.Bytes = 0, limit.Bytes+limit.Bytes/2
+		used.Messages = 0
+		limit.Bytes = limit.Bytes + limit.Bytes/2
 	}
 	if used.Messages >= limit.Messages || used.Bytes >= limit.Bytes {
 		return false
@@ -139,6 +141,7 @@ func (b *Buffer) grant(own *usage, c claim) bool {
 
 func (b *Buffer) add(own *usage, expected, held Load) {
 	for _, u := range []*usage{own, &b.total} {
-		u.all, u.held = u.all.plus(expected).plus(held), u.held.plus(held)
+		u.all = u.all.plus(expected).plus(held)
+		u.held = u.held.plus(held)
 	}
 }

@@ -31,8 +31,8 @@ type Reader struct {
 	onReset     func(queue Queue, offset int64)
 	nameServers *nameServers
 	seen        *seenStore
-	// turns orders the requests that brokers relay to clients.
-	turns       turns
+	// clientCalls orders the requests that brokers relay to clients.
+	clientCalls clientCalls
 	logSearches logSearches
 }
 

@@ -154,7 +154,7 @@ func (r *Reader) RunningInfo(ctx context.Context, broker Broker, group, clientID
 		fields: wire.Fields{r.groupField(group), wire.Text("clientId", clientID), wire.Text("jstackEnable", strconv.FormatBool(withStack))},
 		action: "ask member", subject: clientID, right: "Get on the group",
 	}
-	reply, err := r.turns.take(ctx, clientID, func(ctx context.Context) (*wire.Frame, error) { return r.ask(ctx, broker, q) })
+	reply, err := r.clientCalls.take(ctx, clientID, func(ctx context.Context) (*wire.Frame, error) { return r.ask(ctx, broker, q) })
 	if _, described := errors.AsType[*Error](err); err != nil && !described {
 		err = r.failure(broker.label(), q, nil, err)
 	}
@@ -174,7 +174,8 @@ func (r *Reader) RunningInfo(ctx context.Context, broker Broker, group, clientID
 	}
 	// rocketmq-client-go ends the body with its stack dump, which it does not escape.
 	if before, stack, raw := bytes.Cut(reply.Body, []byte(`}, "jstack":"`)); raw {
-		body.Stack, reply.Body = strings.TrimSuffix(string(stack), `" }`), slices.Concat(before, []byte("}}"))
+		body.Stack = strings.TrimSuffix(string(stack), `" }`)
+		reply.Body = slices.Concat(before, []byte("}}"))
 	}
 	if err := wire.Unmarshal(reply.Body, &body); err != nil {
 		return RunningInfo{}, r.failure(broker.label(), q, nil, err)

@@ -50,9 +50,12 @@ type arrivedReply struct {
 // count also reports whether the records' offsets ascend within the reply's. No checksum covers
 // them, and going by a false one would skip intact messages.
 func (r *arrivedReply) count() (records int, inOrder bool) {
-	least, inOrder := r.least, true
+	least := r.least
+	inOrder = true
 	for offset := range wire.Offsets(r.records) {
-		records, least, inOrder = records+1, offset+1, inOrder && offset >= least && offset < r.next
+		inOrder = inOrder && offset >= least && offset < r.next
+		least = offset + 1
+		records++
 	}
 	return records, inOrder
 }
@@ -76,19 +79,21 @@ func (s *Stream) offsetIsFalse(m *message.Message, readErr error) bool {
 	case s.probing():
 		return m.Offset != s.arrived.next-1
 	}
-	return m.Offset < s.next && m.CommitLogOffset > s.lastInLog // It would pass for a repeat.
+	return m.Offset < s.next && m.CommitLogOffset > s.lastInLog // A new record with a low offset would be dropped as a repeat.
 }
 
 // decode turns arrived records into a batch. The messages point into the reply.
 func (s *Stream) decode() (Batch, error) {
-	reply, probing := &s.arrived, s.probing()
+	reply := &s.arrived
+	probing := s.probing()
 	count, inOrder := reply.count()
 	if !inOrder && !probing {
 		return Batch{}, s.suspect()
 	}
 	room := make([]message.Message, count)
 	batch := Batch{stream: s, End: s.end}
-	kept, last := 0, wire.Head{Offset: -1}
+	kept := 0
+	last := wire.Head{Offset: -1}
 	for len(reply.records) > 0 && batch.load.Bytes < maxBatchBytes {
 		m := &room[kept]
 		rest, err := wire.ReadRecord(reply.records, m)
@@ -108,36 +113,47 @@ func (s *Stream) decode() (Batch, error) {
 			return Batch{}, s.corrupt(m, err, damaged)
 		}
 		batch.load.Bytes += int64(max(len(reply.records)-len(rest), len(m.Body))) + int64(unsafe.Sizeof(*m))
-		reply.records, reply.least = rest, m.Offset+1
+		reply.records = rest
+		reply.least = m.Offset + 1
 		if wanted {
 			s.label(m)
 			kept++
 		}
 		if m.Offset >= s.next {
-			s.next, s.lastInLog = m.Offset+1, m.CommitLogOffset
-			last.Offset, last.CommitLogOffset, last.StoredMillis = m.Offset, m.CommitLogOffset, m.StoredMillis
+			s.next = m.Offset + 1
+			s.lastInLog = m.CommitLogOffset
+			last.Offset = m.Offset
+			last.CommitLogOffset = m.CommitLogOffset
+			last.StoredMillis = m.StoredMillis
 		}
 	}
 
-	batch.Messages, batch.load.Messages = room[:kept], int64(kept)
+	batch.Messages = room[:kept]
+	batch.load.Messages = int64(kept)
 	reply.decoded = reply.decoded.plus(batch.load)
 	freed := Load{}
 	if len(reply.records) == 0 {
-		s.next, s.pace.expected, freed = reply.next, reply.decoded, reply.expected
-		batch.memory, s.arrived = reply.memory, arrivedReply{}
+		s.next = reply.next
+		s.prefetch.expected = reply.decoded
+		freed = reply.expected
+		batch.memory = reply.memory
+		s.arrived = arrivedReply{}
 	}
 	reply.memory = nil
 	s.Buffer.decoded(&s.usage, freed.negative(), batch.load)
-	batch.Next, s.lastBatchBytes = s.next, batch.load.Bytes
-	if s.Life != nil {
-		s.Life.note(last, s.next)
+	batch.Next = s.next
+	s.lastBatchBytes = batch.load.Bytes
+	if s.Detector != nil {
+		s.Detector.note(last, s.next)
 	}
 	return batch, nil
 }
 
 // label fills in what the record does not say, or says in the broker's terms.
 func (s *Stream) label(m *message.Message) {
-	m.Cluster, m.Broker, m.Topic = s.reader.config.Name, s.Queue.BrokerName, s.Queue.Topic
+	m.Cluster = s.reader.config.Name
+	m.Broker = s.Queue.BrokerName
+	m.Topic = s.Queue.Topic
 	if strings.HasPrefix(m.Topic, RetryPrefix) || strings.HasPrefix(m.Topic, DeadLetterPrefix) {
 		if original := m.Properties.Get(message.PropertyRetryTopic); original != "" {
 			m.Topic = s.reader.names.producersTopic(m.Topic, original)
@@ -149,7 +165,9 @@ func (s *Stream) corrupt(m *message.Message, err error, damaged bool) error {
 	problem := &CorruptError{Queue: s.Queue, Offset: s.arrived.next - 1, Err: err}
 	if !damaged {
 		s.label(m)
-		m.Body, problem.Offset, problem.AsSent = nil, m.Offset, m
+		m.Body = nil
+		problem.Offset = m.Offset
+		problem.AsSent = m
 	}
 	s.discardAhead()
 	return problem

@@ -32,7 +32,8 @@ func (s *Schedule) undelivered(ctx context.Context, broker Broker, settings Sett
 	if err != nil {
 		return nil, err
 	}
-	used, levels := false, settings.DelayLevels
+	used := false
+	levels := settings.DelayLevels
 	for _, held := range ranges {
 		used = used || held.Max > 0
 	}
@@ -107,7 +108,8 @@ func (r *Reader) delayRanges(ctx context.Context, broker Broker, levels int) (ma
 // may not ask does not wait.
 func (r *Reader) AwaitDispatch(ctx context.Context, broker Broker) error {
 	q := request{action: "read the state of the store"}
-	deadline, goal := time.Now().Add(r.config.Timeout), int64(-1)
+	deadline := time.Now().Add(r.config.Timeout)
+	goal := int64(-1)
 	for time.Now().Before(deadline) {
 		info, err := r.runtimeInfo(ctx, broker, q.action)
 		if errors.Is(err, ErrDenied) {

@@ -20,7 +20,8 @@ func Each[Item, Result any](items []Item, call func(Item) (Result, error)) ([]Re
 	for range min(len(items), MaxInFlight) {
 		workers.Go(func() (err error) {
 			for i := taken.Add(1) - 1; i < int64(len(items)); i = taken.Add(1) - 1 {
-				if results[i], err = call(items[i]); err != nil {
+				results[i], err = call(items[i])
+				if err != nil {
 					taken.Store(int64(len(items)))
 					return err
 				}
@@ -48,7 +49,8 @@ func Gather[Item, Result any](items []Item, call func(Item) (Result, error)) ([]
 		result, err := call(item)
 		return outcome{result, err}
 	})
-	results, failures := make([]Result, len(items)), make([]error, len(items))
+	results := make([]Result, len(items))
+	failures := make([]error, len(items))
 	for i, o := range outcomes {
 		results[i], failures[i] = o.result, o.err
 	}

@@ -74,25 +74,29 @@ func tlsAdvice(err error) string {
 func (e *Error) Unwrap() error { return e.Err }
 
 // remarkNoise is what Java adds around a remark: class names, a stack frame and a link.
-var remarkNoise = regexp.MustCompile(`(?s)^([\w.]+Exception: )+|, (org\.apache|java)\.[\w.$/]+\(.*|\s*(See|For more information)[^\n]*https?://.*|\n.*`)
+var remarkNoise = regexp.MustCompile(`(?s)^([\w.]+Exception: )+|, (org\.apache|java)\.[\w.$/]+\(.*|` +
+	`\s*(See|For more information)[^\n]*https?://.*|\n.*`)
 
 func (r *Reader) failure(server string, q request, reply *wire.Frame, err error) *Error {
 	e := &Error{Cluster: r.config.Name, Server: server, Call: strings.TrimSpace(q.action + " " + q.subject), Err: err}
 	if reply == nil {
 		return e
 	}
-	e.Code, e.Remark = reply.Code, remarkNoise.ReplaceAllString(reply.Remark, "")
+	e.Code = reply.Code
+	e.Remark = remarkNoise.ReplaceAllString(reply.Remark, "")
 	for _, secret := range []string{string(r.config.AccessKey), string(r.config.SecretKey), string(r.config.SecurityToken)} {
 		if secret != "" {
 			e.Remark = strings.ReplaceAll(e.Remark, secret, "[hidden]")
 		}
 	}
+	switchedOff := strings.Contains(reply.Remark, "forbidden") || strings.HasPrefix(reply.Remark, "subscription group no permission")
 	switch {
-	case reply.Code == wire.NoPermission && (strings.Contains(reply.Remark, "forbidden") || strings.HasPrefix(reply.Remark, "subscription group no permission")):
+	case reply.Code == wire.NoPermission && switchedOff:
 		// Not the account: the topic or the group is switched off.
 		e.Remark += "; check the topic's perm and the group's consumeEnable"
 	case reply.Code == wire.NoPermission || strings.Contains(reply.Remark, "AclException"):
-		e.Err, e.Right = ErrDenied, q.right
+		e.Err = ErrDenied
+		e.Right = q.right
 		if strings.Contains(reply.Remark, "Need admin permission") { // ACL 1.0 has no finer right for it.
 			e.Right = "admin: true"
 		}

@@ -94,7 +94,8 @@ func bookmarkFile(queue Queue) string {
 
 // historyFolders has one folder for each name server, so that the list of them may change.
 func (r *Reader) historyFolders(group, topic string) (folders []string) {
-	group, topic = url.QueryEscape(r.names.wrap(group)), url.QueryEscape(r.names.wrap(topic))
+	group = url.QueryEscape(r.names.wrap(group))
+	topic = url.QueryEscape(r.names.wrap(topic))
 	for _, nameServer := range r.config.NameServers {
 		folders = append(folders, filepath.Join(r.seen.state, "groups", url.QueryEscape(strings.ToLower(nameServer)), group, topic))
 	}

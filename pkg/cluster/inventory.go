@@ -29,7 +29,8 @@ func (r *Reader) Inventory(ctx context.Context, broker Broker) (Inventory, error
 	asking.Go(func() { all.Offsets, offsetsErr = r.AllOffsets(ctx, broker) })
 	asking.Go(func() { all.Groups, groupsErr = r.Groups(ctx, broker) })
 	asking.Go(func() { all.Topics, topicsErr = r.Topics(ctx, broker) })
-	if all.Settings, all.SettingsErr = r.Settings(ctx, broker); all.Settings.ServesPop {
+	all.Settings, all.SettingsErr = r.Settings(ctx, broker)
+	if all.Settings.ServesPop {
 		all.PopGroups, _ = r.PopGroups(ctx, broker)
 	}
 	asking.Wait()
@@ -50,7 +51,8 @@ func (b Broker) IsApplicationTopic(topic string) bool {
 
 // Version is the ordinal of a broker's release. It needs no right, since every reply carries it.
 func (r *Reader) Version(ctx context.Context, broker Broker) (int, error) {
-	reply, err := r.ask(ctx, broker, request{code: wire.Connections, fields: wire.Fields{r.groupField(toolsGroup)}, action: "read the version"})
+	q := request{code: wire.Connections, fields: wire.Fields{r.groupField(toolsGroup)}, action: "read the version"}
+	reply, err := r.ask(ctx, broker, q)
 	if reply == nil {
 		return 0, err
 	}

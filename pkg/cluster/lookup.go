@@ -145,7 +145,8 @@ func (r *Reader) indexRequest(topic, term string, end int64, count int) request 
 }
 
 func (l *lookup) page(ctx context.Context, end int64) (page indexPage, err error) {
-	broker, topic := l.Spans[0].Broker, l.Spans[0].Queue.Topic
+	broker := l.Spans[0].Broker
+	topic := l.Spans[0].Queue.Topic
 	q := l.reader.indexRequest(topic, l.Term, end, l.pageSize)
 	reply, err := l.reader.ask(ctx, broker, q)
 	if err != nil && !replied(err, wire.NotFound) {
@@ -159,7 +160,8 @@ func (l *lookup) page(ctx context.Context, end int64) (page indexPage, err error
 		if m.StoredMillis == 0 && err != nil {
 			return page, l.reader.failure(broker.label(), q, nil, err)
 		}
-		page.oldest, page.largest = min(page.oldest, m.StoredMillis), max(page.largest, len(records)-len(rest))
+		page.oldest = min(page.oldest, m.StoredMillis)
+		page.largest = max(page.largest, len(records)-len(rest))
 		records = rest
 
 		entry := indexEntry{strings.Clone(m.Topic), m.Queue, m.Offset}
@@ -210,7 +212,9 @@ func (l *lookup) readQueues(ctx context.Context, from int64) error {
 
 // Sift reads what spans hold between two times, and returns copies of the messages that match, in
 // no order. match is called by one goroutine at a time.
-func (r *Reader) Sift(ctx context.Context, spans []Span, from, to time.Time, match func(*message.Message) bool) ([]*message.Message, error) {
+func (r *Reader) Sift(
+	ctx context.Context, spans []Span, from, to time.Time, match func(*message.Message) bool,
+) ([]*message.Message, error) {
 	var found []*message.Message
 	err := r.visitBetween(ctx, spans, from, to, func(m *message.Message) {
 		if match(m) {
@@ -248,7 +252,8 @@ func (r *Reader) CheckIndex(ctx context.Context, spans []Span) error {
 		return nil
 	}
 	span := slices.MaxFunc(spans, func(a, b Span) int { return cmp.Compare(a.Until-a.From, b.Until-b.From) })
-	span.From, span.Until = span.Held.Max-1, span.Held.Max
+	span.From = span.Held.Max - 1
+	span.Until = span.Held.Max
 	newest, err := r.Sift(ctx, []Span{span}, time.Time{}, time.Time{}, func(*message.Message) bool { return true })
 	if len(newest) == 0 {
 		if _, corrupt := errors.AsType[*CorruptError](err); corrupt || errors.Is(err, ErrDenied) {
@@ -282,7 +287,8 @@ func (r *Reader) CheckIndex(ctx context.Context, spans []Span) error {
 func ByBroker(spans []Span) (parts [][]Span) {
 	for start, i := 0, 1; i <= len(spans); i++ {
 		if i == len(spans) || spans[i].Broker.Name != spans[start].Broker.Name {
-			parts, start = append(parts, spans[start:i]), i
+			parts = append(parts, spans[start:i])
+			start = i
 		}
 	}
 	return parts

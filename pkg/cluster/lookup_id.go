@@ -31,7 +31,8 @@ func parseOffsetID(id string) (host netip.AddrPort, offset int64, ok bool) {
 		return host, 0, false
 	}
 	address, _ := netip.AddrFromSlice(raw[:len(raw)-12])
-	port, position := binary.BigEndian.Uint32(raw[len(raw)-12:]), binary.BigEndian.Uint64(raw[len(raw)-8:])
+	port := binary.BigEndian.Uint32(raw[len(raw)-12:])
+	position := binary.BigEndian.Uint64(raw[len(raw)-8:])
 	return netip.AddrPortFrom(address, uint16(port)), int64(position), port <= math.MaxUint16 && position <= math.MaxInt64
 }
 
@@ -109,7 +110,8 @@ func (r *Reader) bisectFor(ctx context.Context, spans []Span, position int64) ([
 			case at < position:
 				span.From = middle + 1
 			default:
-				span.From, span.Until = middle, middle+1
+				span.From = middle
+				span.Until = middle + 1
 				return span, nil
 			}
 		}

@@ -155,7 +155,8 @@ func (m *Member) subscriptionData() []ownSubscriptionData {
 		data.Topic = m.names.wrap(topic)
 		data.Expression, data.ExpressionType = expression(filter)
 		for _, tag := range filter.Tags {
-			data.Tags, data.Hashes = append(data.Tags, tag), append(data.Hashes, wire.TagHash(tag))
+			data.Tags = append(data.Tags, tag)
+			data.Hashes = append(data.Hashes, wire.TagHash(tag))
 		}
 		return data
 	}

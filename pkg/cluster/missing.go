@@ -26,7 +26,8 @@ type MissingBroker struct {
 }
 
 func (m *MissingBroker) Error() string {
-	broker, reason := m.Name, "this machine has seen it before"
+	broker := m.Name
+	reason := "this machine has seen it before"
 	if len(m.Addresses) > 0 && m.Addresses[0] != m.Name {
 		broker += " (" + m.Addresses[0] + ")"
 	}

@@ -15,9 +15,9 @@ import (
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
 )
 
-// secondOpinionWait is how long the other name servers get once one has answered, if that answer
+// otherServersWait is how long the other name servers get once one has answered, if that answer
 // has every broker that is expected.
-const secondOpinionWait = 300 * time.Millisecond
+const otherServersWait = 300 * time.Millisecond
 
 // listReuse is how long a name server's list of brokers, and the state folder's, serve further calls.
 const listReuse = time.Second
@@ -27,8 +27,8 @@ type nameServers struct {
 	mu sync.Mutex
 	// silentFor is the longest that each has been waited for in vain since it last answered.
 	silentFor map[string]time.Duration
-	// listed are the broker addresses that each last knew. They outlast its silence, so that a mixed
-	// list does not pass while one of its clusters restarts.
+	// listed are the broker addresses that each last knew. They are kept while it is silent or empty, so
+	// that a list of two clusters' name servers still fails while one of the clusters restarts.
 	listed map[string][]string
 	// lists are their latest lists of brokers.
 	lists map[string]brokerList
@@ -105,7 +105,9 @@ func (r *Reader) askNameServers(ctx context.Context, q *question) (View, [][]byt
 
 // awaitReplies returns the answers in the order of the configuration, and the errors by address.
 // Once one name server has answered, the others get the time of waitForOthers.
-func (r *Reader) awaitReplies(ctx context.Context, arrivals <-chan nameServerReply, seen seenBrokers) ([]nameServerReply, map[string]error) {
+func (r *Reader) awaitReplies(
+	ctx context.Context, arrivals <-chan nameServerReply, seen seenBrokers,
+) ([]nameServerReply, map[string]error) {
 	addresses := r.config.NameServers
 	var answered []nameServerReply
 	var firstAnswer time.Time
@@ -149,7 +151,7 @@ func (r *Reader) waitForOthers(soFar error, seen seenBrokers) time.Duration {
 	case len(r.config.ExpectBrokers) == 0 && !seen.knowsAll(r.config.NameServers):
 		return r.config.Timeout / 2 // Nothing else says which brokers to expect of them.
 	}
-	return min(secondOpinionWait, r.config.Timeout)
+	return min(otherServersWait, r.config.Timeout)
 }
 
 // combine gives the view and the bodies of some replies. Proxies show no brokers to compare.
@@ -190,7 +192,8 @@ func (r *Reader) askNameServer(ctx context.Context, address string, q *question)
 	case err != nil && !errors.Is(err, ErrNoTopic):
 		reply.err = err
 	case IsWithheld(reply.err):
-		reply.proxy, reply.err = true, nil
+		reply.proxy = true
+		reply.err = nil
 	case reply.err == nil && (q.agrees == nil || !q.agrees(body, reply.Brokers)):
 		reply.Brokers, reply.err = r.brokersAt(ctx, address)
 	}
@@ -297,7 +300,8 @@ func (n *nameServers) checkOneCluster(answers []Answer, seen seenBrokers) error 
 		return nil
 	}
 	addressesOf := func(server string) []string { return slices.Concat(n.listed[server], seen.addressesAt(server)) }
-	first, unlinked := servers[0], servers[1:]
+	first := servers[0]
+	unlinked := servers[1:]
 	linked := addressesOf(first)
 	for len(unlinked) > 0 {
 		next := slices.IndexFunc(unlinked, func(server string) bool {

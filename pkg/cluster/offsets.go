@@ -62,7 +62,8 @@ func (r *Reader) StoredOffsets(ctx context.Context, broker Broker, group string,
 		offset, found := replies[i].offset, replies[i].found
 		if replies[i].perhapsInvented {
 			if all == nil {
-				if all, err = r.AllOffsets(ctx, broker); err != nil {
+				all, err = r.AllOffsets(ctx, broker)
+				if err != nil {
 					return nil, err
 				}
 			}

@@ -91,14 +91,18 @@ func (r *Reader) finishPull(ctx context.Context, broker Broker, p pull, call *wi
 	var reply pullReply
 	switch frame.Code {
 	case wire.OK:
-		reply.records, reply.memory, reply.dropped = frame.Body, frame.Memory, frame.Dropped
+		reply.records = frame.Body
+		reply.memory = frame.Memory
+		reply.dropped = frame.Dropped
 	case wire.NothingNew, wire.NothingMatched:
 	case wire.OffsetMoved:
-		reply.moved, reply.reset = true, strings.Contains(frame.Remark, "OFFSET_RESET")
+		reply.moved = true
+		reply.reset = strings.Contains(frame.Remark, "OFFSET_RESET")
 	default:
 		refusal := r.pullFailure(broker, p, frame, nil)
 		if OwnGroupOnly(refusal) && !p.stale {
-			if reply, err = r.view(ctx, broker, p); !errors.Is(err, ErrDenied) {
+			reply, err = r.view(ctx, broker, p)
+			if !errors.Is(err, ErrDenied) {
 				return reply, err
 			}
 		}

@@ -29,7 +29,9 @@ func (r *replyRoom) Keep(size int) int {
 	if int64(size) <= r.usual {
 		return size
 	}
-	buffer, own, extra := r.stream.Buffer, &r.stream.usage, Load{Bytes: int64(size)}
+	buffer := r.stream.Buffer
+	own := &r.stream.usage
+	extra := Load{Bytes: int64(size)}
 	if !buffer.try(own, claim{expected: extra, arriving: true}) {
 		return wire.HeadSize
 	}

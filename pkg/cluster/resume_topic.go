@@ -101,7 +101,7 @@ func (r *Reader) examine(ctx context.Context, broker Broker, group string, p Que
 	if bookmark == (Bookmark{}) || !p.PastEnd() && !bookmark.describes(p.Offset) {
 		return f, nil
 	}
-	end, err := r.Life(p.Queue).findEnd(ctx, broker, lifeState{newest: bookmark.head()}, true)
+	end, err := r.LossDetector(p.Queue).findLoss(ctx, broker, detectorState{newest: bookmark.head()}, true)
 	if IsWithheld(err) || errors.Is(err, wire.ErrCorrupt) {
 		return f, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
@@ -21,6 +22,11 @@ func (t TopicConfig) Readable() bool { return t.Perm&4 != 0 }
 
 // Writable reports whether producers should send to it.
 func (t TopicConfig) Writable() bool { return t.Perm&2 != 0 }
+
+// PermAdvice says what to do about a topic that is not Readable. Routes also show a broker's own permission there.
+func (t TopicConfig) PermAdvice() string {
+	return fmt.Sprintf("perm is %d, which forbids reading; set it to 6 with mqadmin updateTopicPerm, or check brokerPermission", t.Perm)
+}
 
 // CanPull reports whether consumers may pull from one of the topic's queues.
 func (t TopicConfig) CanPull(queue Queue) bool { return t.Readable() && queue.QueueId < t.ReadQueues }

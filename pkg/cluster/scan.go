@@ -98,26 +98,26 @@ func (r *Reader) Scan(ctx context.Context, spans []Span, options ScanOptions, vi
 	s := scan{ScanOptions: options, reader: r, visit: visit, stop: stop}
 
 	// A broker that is given up ends all its spans, which may still be waiting for room.
-	type brokerLife struct {
+	type brokerContext struct {
 		ctx    context.Context
 		giveUp context.CancelCauseFunc
 	}
-	brokers := map[string]brokerLife{}
+	brokers := map[string]brokerContext{}
 	results := make([]SpanResult, len(spans))
 	var readers sync.WaitGroup
 	for i, span := range spans {
-		life, known := brokers[span.Queue.BrokerName]
+		shared, known := brokers[span.Queue.BrokerName]
 		if !known {
-			life.ctx, life.giveUp = context.WithCancelCause(ctx)
-			defer life.giveUp(nil)
-			brokers[span.Queue.BrokerName] = life
+			shared.ctx, shared.giveUp = context.WithCancelCause(ctx)
+			defer shared.giveUp(nil)
+			brokers[span.Queue.BrokerName] = shared
 		}
 		results[i] = SpanResult{Span: span, Next: span.From}
 		readers.Go(func() {
 			result := &results[i]
-			result.Err = s.read(life.ctx, i, result)
+			result.Err = s.read(shared.ctx, i, result)
 			if IsUnreachable(result.Err) {
-				life.giveUp(result.Err)
+				shared.giveUp(result.Err)
 			}
 		})
 	}
@@ -153,7 +153,8 @@ func (s scan) read(ctx context.Context, index int, result *SpanResult) error {
 			stretch.Messages = stretch.Messages[:n-1]
 		}
 		if corrupt != nil && corrupt.Offset < result.Until {
-			stretch.Corrupt, result.Corrupt = corrupt, append(result.Corrupt, corrupt)
+			stretch.Corrupt = corrupt
+			result.Corrupt = append(result.Corrupt, corrupt)
 		}
 		err = s.visit(stretch)
 		batch.Release()
@@ -161,7 +162,8 @@ func (s scan) read(ctx context.Context, index int, result *SpanResult) error {
 			s.stop(err)
 			return err
 		}
-		result.Next, result.Expired = stretch.Next, result.Expired+stretch.Expired
+		result.Next = stretch.Next
+		result.Expired = result.Expired + stretch.Expired
 		if err != nil {
 			break
 		}

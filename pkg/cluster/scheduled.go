@@ -120,7 +120,8 @@ func (b *brokerSchedule) unread(waiting []Span) (unread []Span) {
 		if level == nil || span.From < level.delivered || span.Until < level.next {
 			level = &delayLevel{}
 		}
-		level.delivered, level.next = span.From, max(level.next, span.From)
+		level.delivered = span.From
+		level.next = max(level.next, span.From)
 		level.runs = slices.DeleteFunc(level.runs, func(run retryRun) bool { return run.until <= span.From })
 		if len(level.runs) > 0 {
 			level.runs[0].from = max(level.runs[0].from, span.From)

@@ -101,7 +101,8 @@ func (s *seenStore) load() seenBrokers {
 		seen[nameServer] = readSeen(s.folder(nameServer))
 		maps.Copy(seen[nameServer], s.unsaved[nameServer])
 	}
-	s.loaded, s.loadedAt = seen, time.Now()
+	s.loaded = seen
+	s.loadedAt = time.Now()
 	return seen
 }
 

@@ -145,7 +145,8 @@ func sameRecord(record, m *message.Message) bool {
 // sendCopy does what the broker does on a send-back: it counts the attempt, and delays the copy or
 // makes it a dead letter.
 func (m *Member) sendCopy(ctx context.Context, broker Broker, rejected *message.Message, retry Outgoing, maxRetries int) error {
-	retry.retries, retry.dead = rejected.Attempt, rejected.Attempt > maxRetries
+	retry.retries = rejected.Attempt
+	retry.dead = rejected.Attempt > maxRetries
 	retry.Properties = retry.Properties.With(message.PropertyRetryTopic, m.names.wrap(rejected.Topic))
 	if redriven := rejected.Properties.Get(message.PropertyRedriven); redriven != "" && rejected.Requeued {
 		retry.Properties = retry.Properties.With(message.PropertyRedriven, redriven)

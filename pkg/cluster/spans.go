@@ -32,7 +32,7 @@ func (r *Reader) unreadable(topic string, part RoutePart, cause error) error {
 
 func (r *Reader) brokerSpans(ctx context.Context, topic string, part RoutePart, narrow func(Span) (Span, error)) ([]Span, error) {
 	if !part.Readable() && part.Broker.Master != "" {
-		return nil, r.unreadable(topic, part, fmt.Errorf("its perm is %d, which forbids reading; set it to 6 with mqadmin updateTopicPerm", part.Perm))
+		return nil, r.unreadable(topic, part, fmt.Errorf("its %s", part.PermAdvice()))
 	}
 	ranges, err := r.Ranges(ctx, part.Broker, topic)
 	if err != nil && !IsWithheld(err) {
@@ -104,7 +104,8 @@ func (c *Cursor) Ahead(ctx context.Context, to time.Time) ([]Span, error) {
 		if !seen {
 			return c.reader.Narrow(ctx, span, c.Since, to)
 		}
-		if span.From = next; next > span.Until {
+		span.From = next
+		if next > span.Until {
 			return span, errShrunk(span.Queue, next-1)
 		}
 		return c.reader.Narrow(ctx, span, time.Time{}, to)

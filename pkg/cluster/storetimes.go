@@ -21,7 +21,8 @@ func (r *Reader) StoreTimes(ctx context.Context, broker Broker, queue Queue, sta
 	for rest := reply.records; err == nil && len(rest) > 0; {
 		var m message.Message
 		var unreadable error
-		if rest, unreadable = wire.ReadRecord(rest, &m); unreadable != nil {
+		rest, unreadable = wire.ReadRecord(rest, &m)
+		if unreadable != nil {
 			break
 		}
 		times[m.Offset] = m.StoredAt()

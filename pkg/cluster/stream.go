@@ -29,8 +29,8 @@ type StreamOptions struct {
 	// Follow makes Next wait for new messages at the queue's end, some seconds at a time.
 	Follow bool
 	Buffer *Buffer
-	// Life, if set, makes the stream notice that the queue was replaced or has lost its tail.
-	Life *Life
+	// Detector, if set, makes the stream notice that the queue was replaced or has lost its tail.
+	Detector *LossDetector
 	// LateReset, if set, is told of a reset that the broker announces to a pull that is still in
 	// flight at Close. A poll cannot be taken back, and no other pull will hear of that reset.
 	LateReset func(offset int64)
@@ -40,9 +40,9 @@ type StreamOptions struct {
 // caught up, it has one. Only Batch.Release may be called from other goroutines.
 type Stream struct {
 	StreamOptions
-	reader *Reader
-	pace   pace
-	usage  usage
+	reader   *Reader
+	prefetch prefetch
+	usage    usage
 	// released says that a batch has returned its room.
 	released chan struct{}
 
@@ -79,7 +79,7 @@ type Batch struct {
 	// Expired counts the offsets passed over because the broker has deleted them.
 	Expired int64
 	// Reset says that somebody reset the group to Next, and Overflow that the queue no longer holds
-	// all that was before the stream's offset. Next is then the queue's end, or what Life says.
+	// all that was before the stream's offset. Next is then the queue's end, or what Detector says.
 	Reset, Overflow bool
 
 	stream *Stream
@@ -105,7 +105,7 @@ func (b *Batch) Recycle() { b.memory.Recycle() }
 
 // Stream starts no pull until Next is called.
 func (r *Reader) Stream(options StreamOptions) *Stream {
-	return &Stream{StreamOptions: options, reader: r, pace: newPace(), released: make(chan struct{}, 1), next: options.From, end: -1}
+	return &Stream{StreamOptions: options, reader: r, prefetch: newPrefetch(), released: make(chan struct{}, 1), next: options.From, end: -1}
 }
 
 // Next returns the next batch from the queue's broker. After an error the stream is where it was,
@@ -131,9 +131,9 @@ func (s *Stream) read(ctx context.Context, broker Broker) (Batch, error) {
 			return Batch{}, err
 		}
 		s.discardAhead()
-		s.pace.backOff()
-		if s.Life != nil && !errors.Is(err, ErrBusy) {
-			s.Life.doubt()
+		s.prefetch.backOff()
+		if s.Detector != nil && !errors.Is(err, ErrBusy) {
+			s.Detector.doubt()
 		}
 		if !errors.Is(err, ErrBusy) || busy == busyRetries || Sleep(ctx, 20*time.Millisecond<<busy) != nil {
 			return Batch{}, err
@@ -164,7 +164,9 @@ func (s *Stream) Close() (resetTo int64, reset bool) {
 		case <-p.call.Done:
 			reply, err := s.reader.finishPull(context.Background(), p.broker, p.pull, p.call)
 			if err == nil && reply.reset && p.call.Ended.After(s.lastReset) {
-				resetTo, reset, s.lastReset = reply.next, true, p.call.Ended
+				resetTo = reply.next
+				reset = true
+				s.lastReset = p.call.Ended
 			}
 		default:
 			if s.LateReset != nil {
@@ -200,13 +202,13 @@ func (s *Stream) receive(ctx context.Context, broker Broker) (batch Batch, done 
 	}
 	s.inFlight = slices.Delete(s.inFlight, 0, 1)
 	var resumption Resumption
-	lifeEnded := false
-	if s.Life != nil && err == nil && !p.stale && !reply.reset {
-		err = s.Life.judge(ctx, p, reply)
-		resumption, lifeEnded = s.Life.Ended()
+	lost := false
+	if s.Detector != nil && err == nil && !p.stale && !reply.reset {
+		err = s.Detector.judge(ctx, p, reply)
+		resumption, lost = s.Detector.Loss()
 	}
 	taken := p.room.giveUp()
-	if err == nil && !p.stale && !reply.moved && !lifeEnded {
+	if err == nil && !p.stale && !reply.moved && !lost {
 		s.learn(p, reply)
 		if len(reply.records) > 0 && reply.dropped == 0 && reply.next > s.next {
 			s.arrived = arrivedReply{records: reply.records, memory: reply.memory, least: p.start, next: reply.next, expected: taken}
@@ -217,18 +219,19 @@ func (s *Stream) receive(ctx context.Context, broker Broker) (batch Batch, done 
 
 	switch {
 	case reply.reset && err == nil && p.call.Ended.After(s.lastReset):
-		s.lastReset, batch.Reset = p.call.Ended, true
+		s.lastReset = p.call.Ended
+		batch.Reset = true
 		s.jump(reply.next, reply.held.Max)
 	case p.stale || reply.reset:
 		return batch, false, nil
 	case err != nil:
 		return batch, false, err
-	case lifeEnded:
+	case lost:
 		batch.Overflow = true
 		s.jump(resumption.Next, reply.held.Max)
 	case reply.dropped > 0 && reply.next > s.next:
 		// Later pulls give way, as they may hold the room that this one needs when it is made again.
-		s.pace.expected.Bytes = int64(len(reply.records) + reply.dropped)
+		s.prefetch.expected.Bytes = int64(len(reply.records) + reply.dropped)
 		s.discardAhead()
 		return batch, false, nil
 	case p.start != s.next && (reply.moved || reply.next <= s.next):
@@ -240,9 +243,10 @@ func (s *Stream) receive(ctx context.Context, broker Broker) (batch Batch, done 
 		if reply.moved || s.Filter.SelectsAll() {
 			batch.Expired = reply.next - s.next
 		}
-		s.next, s.end = reply.next, max(s.end, reply.held.Max)
-		if s.Life != nil {
-			s.Life.note(wire.Head{Offset: -1}, s.next)
+		s.next = reply.next
+		s.end = max(s.end, reply.held.Max)
+		if s.Detector != nil {
+			s.Detector.note(wire.Head{Offset: -1}, s.next)
 		}
 	case s.Follow && (p.longPoll || s.next < s.end) && p.call.Ended.Sub(p.call.Sent) < longPollHold:
 		// The broker neither moved on nor held the poll; asking again at once would spin.
@@ -253,7 +257,9 @@ func (s *Stream) receive(ctx context.Context, broker Broker) (batch Batch, done 
 }
 
 func (s *Stream) jump(next, end int64) {
-	s.next, s.end, s.probeUntil = next, end, 0
+	s.next = next
+	s.end = end
+	s.probeUntil = 0
 	s.discardAhead()
 }
 
@@ -263,10 +269,10 @@ func (s *Stream) learn(p *pendingPull, reply pullReply) {
 		s.end = reply.held.Max
 	}
 	if !p.longPoll {
-		s.pace.observeTrip(p.call.Sent, p.call.Ended)
+		s.prefetch.observeTrip(p.call.Sent, p.call.Ended)
 	}
 	if reply.next > p.start && reply.next < reply.held.Max && p.count == s.pullCount() && !s.probing() {
-		s.pace.observeSpan(reply.next - p.start)
+		s.prefetch.observeFullReply(reply.next - p.start)
 	}
 }
 
@@ -288,7 +294,7 @@ func (s *Stream) fill(ctx context.Context, broker Broker) error {
 		if p.longPoll {
 			p.room.usual, s.lastBatchBytes = 0, 0
 		} else {
-			p.room.expected = s.pace.expected
+			p.room.expected = s.prefetch.expected
 		}
 		if err := s.Buffer.take(ctx, &s.usage, claim{expected: p.room.expected}); err != nil {
 			return err
@@ -307,13 +313,13 @@ func (s *Stream) fill(ctx context.Context, broker Broker) error {
 		}
 	}
 
-	for len(s.inFlight) < s.pace.window && s.pace.stride > 0 && !s.probing() {
-		start := max(s.inFlight[len(s.inFlight)-1].start+s.pace.stride, s.next)
+	for len(s.inFlight) < s.prefetch.window && s.prefetch.stride > 0 && !s.probing() {
+		start := max(s.inFlight[len(s.inFlight)-1].start+s.prefetch.stride, s.next)
 		// A pull beyond the end would be answered as a moved offset.
 		if start >= s.end || s.Until > 0 && start >= s.Until {
 			break
 		}
-		if !s.Buffer.try(&s.usage, claim{expected: s.pace.expected}) {
+		if !s.Buffer.try(&s.usage, claim{expected: s.prefetch.expected}) {
 			select {
 			case <-s.released:
 				continue
@@ -323,7 +329,7 @@ func (s *Stream) fill(ctx context.Context, broker Broker) error {
 			break
 		}
 		ahead := s.newPull(broker, start)
-		ahead.room.expected = s.pace.expected
+		ahead.room.expected = s.prefetch.expected
 		if err := s.send(ctx, ahead, len(s.inFlight)); err != nil {
 			return err
 		}
@@ -333,14 +339,16 @@ func (s *Stream) fill(ctx context.Context, broker Broker) error {
 
 func (s *Stream) newPull(broker Broker, start int64) *pendingPull {
 	p := &pendingPull{pull: pull{queue: s.Queue, filter: s.Filter, start: start, count: s.pullCount()}, broker: broker}
-	p.room.stream, p.room.usual = s, s.pace.expected.Bytes+s.pace.expected.Bytes/2
+	p.room.stream = s
+	p.room.usual = s.prefetch.expected.Bytes + s.prefetch.expected.Bytes/2
 	p.limiter = &p.room
 	return p
 }
 
 // send starts a pull whose room is taken, and puts it at an index of inFlight.
 func (s *Stream) send(ctx context.Context, p *pendingPull, index int) (err error) {
-	if p.call, err = s.reader.startPull(ctx, p.broker, p.pull); err != nil {
+	p.call, err = s.reader.startPull(ctx, p.broker, p.pull)
+	if err != nil {
 		s.Buffer.adjust(&s.usage, p.room.giveUp().negative(), Load{})
 		return err
 	}

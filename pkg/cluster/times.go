@@ -93,7 +93,8 @@ func (r *Reader) search(ctx context.Context, broker Broker, queue Queue, millis 
 	if err != nil {
 		return 0, 0, err
 	}
-	if offset, err = reply.Fields.Int("offset"); err != nil {
+	offset, err = reply.Fields.Int("offset")
+	if err != nil {
 		return 0, 0, r.failure(broker.label(), q, nil, err)
 	}
 	return max(offset, 0), reply.Version, nil
@@ -103,7 +104,8 @@ func (r *Reader) search(ctx context.Context, broker Broker, queue Queue, millis 
 // message, with steps that double.
 func (r *Reader) refineOffset(ctx context.Context, broker Broker, queue Queue, at time.Time, guess int64) (int64, error) {
 	// Everything below low is too early or gone; high is late enough, or the end.
-	low, high := int64(0), int64(-1)
+	low := int64(0)
+	high := int64(-1)
 	for probe, step := guess, int64(1); low != high; step = min(2*step, 1<<40) {
 		stored, err := r.StoredAt(ctx, broker, queue, probe)
 		if err != nil {

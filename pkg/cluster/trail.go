@@ -34,7 +34,8 @@ func (r *Reader) PlaceOf(route Route) Place {
 		for i, address := range addresses {
 			sum := sha256.Sum256([]byte(strings.ToLower(address) + "/" + r.names.wrap(route.Topic)))
 			mark := base64.RawURLEncoding.EncodeToString(sum[:9])
-			if place.marks = append(place.marks, mark); i == 0 && len(own) < marksLeft {
+			place.marks = append(place.marks, mark)
+			if i == 0 && len(own) < marksLeft {
 				own = append(own, mark)
 			}
 		}
@@ -74,7 +75,8 @@ const positionPrefix = "@2/"
 
 // TrailFrom is the trail of a message that leaves this place, and the number of places on it.
 func (p Place) TrailFrom(m *message.Message) (trail string, places int) {
-	text, places := make([]byte, 0, 256), 1
+	text := make([]byte, 0, 256)
+	places = 1
 	if earlier := m.BridgeMark(message.PropertyTrail); earlier != "" {
 		text = append(append(text, earlier...), ' ')
 		places += strings.Count(earlier, " ") + 1

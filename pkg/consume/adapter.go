@@ -17,7 +17,8 @@ func RocketMQHandler(handler func(context.Context, ...*primitive.MessageExt) (ro
 	return func(ctx context.Context, m *message.Message) error {
 		ext := messageExt(m)
 		// Handlers written for either consume mode look these up, and do not expect them to be absent.
-		concurrently, orderly := primitive.NewConsumeConcurrentlyContext(), primitive.NewConsumeOrderlyContext()
+		concurrently := primitive.NewConsumeConcurrentlyContext()
+		orderly := primitive.NewConsumeOrderlyContext()
 		concurrently.MQ, orderly.MQ = *ext.Queue, *ext.Queue
 		ctx = primitive.WithOrderlyCtx(primitive.WithConcurrentlyCtx(ctx, concurrently), orderly)
 		ctx = primitive.WithConsumerCtx(primitive.WithMethod(ctx, primitive.ConsumerPush),
@@ -37,7 +38,9 @@ func messageExt(m *message.Message) *primitive.MessageExt {
 		BornTimestamp: m.BornMillis, StoreTimestamp: m.StoredMillis, StoreHost: m.StoreHost.String(),
 		ReconsumeTimes: int32(m.Attempt - 1),
 	}
-	ext.Topic, ext.Body, ext.Flag = m.Topic, m.Body, m.Flag
+	ext.Topic = m.Topic
+	ext.Body = m.Body
+	ext.Flag = m.Flag
 	ext.Queue = &primitive.MessageQueue{Topic: m.Topic, BrokerName: m.Broker, QueueId: m.Queue}
 	ext.WithProperties(m.Properties.Map())
 	return ext

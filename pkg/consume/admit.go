@@ -138,7 +138,7 @@ func (c *instance) checkMembers(ctx context.Context, routes []cluster.Route) err
 	return nil
 }
 
-// lookAtGroup asks the members. One broker's word is enough, as members join all of them.
+// lookAtGroup asks the members. One broker's answer is enough, as members join all of them.
 func (c *instance) lookAtGroup(ctx context.Context, brokers []cluster.Broker) (group.Online, error) {
 	online, err := group.Look(ctx, c.member.Reader, brokers, c.Group)
 	if cluster.IsWithheld(err) {
@@ -146,7 +146,8 @@ func (c *instance) lookAtGroup(ctx context.Context, brokers []cluster.Broker) (g
 		list, idsErr := c.listMembers(ctx, brokers, "")
 		online = group.Online{}
 		for _, id := range list.ids {
-			online.Members = append(online.Members, group.Member{Connection: cluster.Connection{ClientID: id}, Err: errors.Join(cluster.ErrDenied, err)})
+			member := group.Member{Connection: cluster.Connection{ClientID: id}, Err: errors.Join(cluster.ErrDenied, err)}
+			online.Members = append(online.Members, member)
 		}
 		return online, idsErr
 	}
@@ -168,7 +169,8 @@ func (c *instance) differenceFrom(member group.Member, online group.Online) stri
 	case info == nil:
 		return ""
 	case len(info.Subscriptions) > 0 && group.Compare(info.Subscriptions, c.member.Subscriptions).Conflicts():
-		return fmt.Sprintf("subscribes to %s, and this consumer to %s", group.Describe(info.Subscriptions), group.Describe(c.member.Subscriptions))
+		return fmt.Sprintf("subscribes to %s, and this consumer to %s",
+			group.Describe(info.Subscriptions), group.Describe(c.member.Subscriptions))
 	case info.Orderly() && !c.ordered():
 		return "consumes in order, and this consumer does not"
 	case !info.Orderly() && c.ordered():

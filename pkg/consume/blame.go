@@ -14,16 +14,19 @@ type evidence struct {
 }
 
 func (v *evidence) accepted(j *job, now time.Time) {
-	if v.acceptedEnd = now; j.started.After(v.acceptedStart) {
+	v.acceptedEnd = now
+	if j.started.After(v.acceptedStart) {
 		v.acceptedStart = j.started
 	}
 }
 
 // blames records that the sink was unavailable for a message, and reports whether the message
 // has shown itself to be the cause.
-func (v *evidence) blames(s *setback, j *job, now time.Time) bool {
+func (v *evidence) blames(s *failedCalls, j *job, now time.Time) bool {
 	if s.firstEnd.IsZero() {
-		if s.firstStart, s.firstEnd = j.started, now; j.started.After(v.newcomerStart) {
+		s.firstStart = j.started
+		s.firstEnd = now
+		if j.started.After(v.newcomerStart) {
 			v.newcomerStart = j.started
 		}
 	} else {
@@ -32,8 +35,8 @@ func (v *evidence) blames(s *setback, j *job, now time.Time) bool {
 	if len(j.entries) == 1 {
 		s.outagesAlone++
 	}
-	// A call that began after its failure and was accepted settles it. One that merely ran beside
-	// it may have been the last before an outage, and counts only while no later message has failed.
+	// The sink is up if it has accepted a call that began after this message first failed. A call that only
+	// overlapped that failure may have been the last before an outage. It counts while no later message has failed.
 	acceptedAfter := v.acceptedStart.After(s.firstEnd)
 	acceptedBeside := v.acceptedEnd.After(s.firstStart) && !v.newcomerStart.After(s.firstEnd)
 	return s.outagesAlone >= outagesToBlame && (acceptedAfter || acceptedBeside)

@@ -10,7 +10,7 @@ func TestAMessageIsBlamedOnlyOnEvidence(t *testing.T) {
 	call := func(start int64) *job { return &job{started: at(start), entries: make([]*entry, 1)} }
 	accept := func(start, end int64) func(*evidence) { return func(v *evidence) { v.accepted(call(start), at(end)) } }
 	fail := func(start, end int64) func(*evidence) {
-		return func(v *evidence) { v.blames(&setback{}, call(start), at(end)) }
+		return func(v *evidence) { v.blames(&failedCalls{}, call(start), at(end)) }
 	}
 	// The message's first call runs from second 10 to 20.
 	for name, test := range map[string]struct {
@@ -24,7 +24,7 @@ func TestAMessageIsBlamedOnlyOnEvidence(t *testing.T) {
 		"an outage began during its call": {[]func(*evidence){accept(9, 21), fail(22, 23)}, false},
 	} {
 		var v evidence
-		var s setback
+		var s failedCalls
 		early := v.blames(&s, call(10), at(20))
 		for _, other := range test.others {
 			other(&v)

@@ -37,7 +37,8 @@ func (o *ownedQueue) startCommits() (finish func() error) {
 		o.commitUntilDone(ctx, running)
 		var err error
 		for o.committable() != o.confirmed.Load() && ctx.Err() == nil {
-			if err = o.commit(ctx); err != nil {
+			err = o.commit(ctx)
+			if err != nil {
 				_ = cluster.Sleep(ctx, 200*time.Millisecond) // The loop sees the end.
 			}
 		}
@@ -59,7 +60,8 @@ func (o *ownedQueue) commitUntilDone(ctx, running context.Context) {
 	c := o.consumer
 	tries := c.troubles.attempts(o.subject("committing"))
 	defer tries.stop()
-	moved, next := o.moved, time.NewTimer(endCheckInterval)
+	moved := o.moved
+	next := time.NewTimer(endCheckInterval)
 	defer next.Stop()
 	for {
 		select {
@@ -88,7 +90,7 @@ func (o *ownedQueue) commitUntilDone(ctx, running context.Context) {
 		}
 		tries.succeed()
 		moved = nil
-		// A message that just missed this commit waits for its round trip, and for the next one's.
+		// A message that just missed this commit waits for two round trips, so both come off the interval.
 		next.Reset(max(c.CommitInterval-commitAllowance-2*time.Since(started), c.CommitInterval/2))
 	}
 }
@@ -96,7 +98,7 @@ func (o *ownedQueue) commitUntilDone(ctx, running context.Context) {
 func (o *ownedQueue) commit(ctx context.Context) error {
 	c := o.consumer
 	started := time.Now()
-	if err := o.checkLife(ctx); err != nil {
+	if err := o.checkForLoss(ctx); err != nil {
 		return err
 	}
 	position := o.committable()
@@ -105,7 +107,8 @@ func (o *ownedQueue) commit(ctx context.Context) error {
 		return err
 	}
 	o.confirmed.Store(position)
-	if o.behindSince.Store(0); o.position.Load() != position {
+	o.behindSince.Store(0)
+	if o.position.Load() != position {
 		o.behindSince.Store(started.UnixMilli())
 	}
 	return nil
@@ -123,5 +126,5 @@ func (o *ownedQueue) checkEnd(ctx context.Context) {
 		return
 	}
 	o.end.Store(end)
-	_ = o.life.Load().Learn(ctx, o.broker(), end) // After a failure, the next check tries again.
+	_ = o.detector.Load().Learn(ctx, o.broker(), end) // After a failure, the next check tries again.
 }

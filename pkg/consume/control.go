@@ -15,7 +15,9 @@ func (r *Runner) Status() []Status {
 	for _, s := range r.find(func(s *slot) bool { return !s.retired }) {
 		status := s.status()
 		if closed(s.done) {
-			status.State, status.Lag, status.Joined = Stopped, nil, false
+			status.State = Stopped
+			status.Lag = nil
+			status.Joined = false
 		}
 		all = append(all, status)
 	}
@@ -46,24 +48,27 @@ func (r *Runner) SetRate(which Selector, perSecond float64) error {
 
 // SetTopicRate is SetRate for one topic's messages.
 func (r *Runner) SetTopicRate(which Selector, topic string, perSecond float64) error {
-	return r.adjust(which, config.CheckRate(perSecond), "topic-rates."+topic, perSecond, func(s *scheduler) { s.limits.topics[topic] = newLimiter(perSecond) })
+	return r.adjust(which, config.CheckRate(perSecond), "topic-rates."+topic, perSecond, func(s *scheduler) {
+		s.limits.topics[topic] = newLimiter(perSecond)
+	})
 }
 
 // SetTagRate is SetRate for one tag's messages.
 func (r *Runner) SetTagRate(which Selector, tag string, perSecond float64) error {
 	return r.adjust(which, config.CheckRate(perSecond), "tag-rates."+tag, perSecond, func(s *scheduler) {
 		s.limits.tags[tag] = newLimiter(perSecond)
-		s.sortIntoLanes()
+		s.regroupByTag()
 	})
 }
 
-// sortIntoLanes deals the waiting messages out again, so that a tag that has just got a limit
+// regroupByTag puts the waiting messages in their ready lists again, so that a tag that has just got a limit
 // holds up no other.
-func (s *scheduler) sortIntoLanes() {
+func (s *scheduler) regroupByTag() {
 	waiting := map[*ledger][]*entry{}
-	for turn := s.turns.Front(); turn != nil; turn = turn.Next() {
-		lane := turn.Value.(*lane)
-		waiting[lane.ledger], lane.ready = append(waiting[lane.ledger], lane.ready...), nil
+	for element := s.rotation.Front(); element != nil; element = element.Next() {
+		pending := element.Value.(*readyList)
+		waiting[pending.ledger] = append(waiting[pending.ledger], pending.ready...)
+		pending.ready = nil
 	}
 	for l, entries := range waiting {
 		slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.message.Offset, b.message.Offset) })
@@ -87,7 +92,8 @@ func (r *Runner) adjust(which Selector, invalid error, setting string, value any
 	}
 	var names, clusters []string
 	for _, status := range r.Status() {
-		names, clusters = append(names, status.Name), append(clusters, status.Cluster)
+		names = append(names, status.Name)
+		clusters = append(clusters, status.Cluster)
 	}
 	if which.Name == "" || slices.Contains(names, which.Name) {
 		return config.Errorf("no such consumer runs on cluster %q%s", which.Cluster, suggest.Hint(which.Cluster, clusters))
@@ -114,7 +120,8 @@ func (r *Runner) Replace(stop []Selector, add ...Consumer) (err error) {
 		if err != nil {
 			return err
 		}
-		added, stop = append(added, s), append(stop, Selector{s.Name, s.Cluster.Name})
+		added = append(added, s)
+		stop = append(stop, Selector{s.Name, s.Cluster.Name})
 	}
 
 	r.mu.Lock()
@@ -132,8 +139,9 @@ func (r *Runner) Replace(stop []Selector, add ...Consumer) (err error) {
 		replaced := slices.DeleteFunc(slices.Clone(r.slots), func(old *slot) bool {
 			return !old.retired || old.Name != s.Name && (old.Group != s.Group || old.Cluster.Name != s.Cluster.Name)
 		})
-		if r.slots = append(r.slots, s); r.started {
-			go r.live(s, replaced)
+		r.slots = append(r.slots, s)
+		if r.started {
+			go r.runSlot(s, replaced)
 		}
 	}
 	return nil

@@ -22,7 +22,7 @@ const (
 
 var errStoppedFirst = errors.New("it was stopped first")
 
-// drain is a consumer's way to the ends that its queues had at the start.
+// drain waits until a consumer has reached the ends that its queues had at the start.
 type drain struct {
 	*instance
 	// firstRoutes are those of the topics and the retry topic before this member joined, and lastRoutes
@@ -96,7 +96,8 @@ func (d *drain) reach(ctx context.Context, loops *sync.WaitGroup, topics []strin
 			}
 		})
 	}
-	lastLeft, lastProgress := int64(-1), time.Now()
+	lastLeft := int64(-1)
+	lastProgress := time.Now()
 	for cluster.Sleep(ctx, drainPoll) == nil {
 		trouble, troubled := d.troubles.oldest()
 		if !troubled {
@@ -104,7 +105,8 @@ func (d *drain) reach(ctx context.Context, loops *sync.WaitGroup, topics []strin
 		}
 		refusal, tried := d.scheduler.refusedSendBack()
 		if !troubled {
-			trouble, troubled = refusal, refusal.err != nil
+			trouble = refusal
+			troubled = refusal.err != nil
 		}
 		allLearned := learnedTopics.Load() == int64(len(topics))
 		left, done := d.remaining(troubled, tried)
@@ -173,7 +175,8 @@ func (d *drain) lastRoute(ctx context.Context, topic string) (route cluster.Rout
 
 // learnEnds adds the ends of a route's queues that are new to it, and of the retry queues in any case.
 func (d *drain) learnEnds(ctx context.Context, route cluster.Route) {
-	topic, isRetry := route.Topic, route.Topic == d.retryTopic()
+	topic := route.Topic
+	isRetry := route.Topic == d.retryTopic()
 	var brokers sync.WaitGroup
 	for _, part := range route.Parts {
 		queues := part.Queues(topic)
@@ -236,7 +239,7 @@ func (d *drain) learnDeadLetters(ctx context.Context, broker cluster.Broker) {
 	}
 }
 
-// remaining reports whether all of this member's queues are there. It is asked often, so it counts
+// remaining reports whether every queue has reached its end. It is asked often, so it counts
 // what they still have to go only if told to, and else stops at the first that is not. An offset in
 // tried stands for its queue's position.
 func (d *drain) remaining(count bool, tried map[cluster.Queue]int64) (left int64, done bool) {
@@ -263,7 +266,9 @@ func leftIn(owned *ownedQueue, end, tried int64) int64 {
 	if owned == nil || owned.revoked() {
 		return end + 1
 	}
-	position, pulled, endNow := owned.position.Load(), owned.pulled.Load(), owned.end.Load()
+	position := owned.position.Load()
+	pulled := owned.pulled.Load()
+	endNow := owned.end.Load()
 	if end == 0 && position == 0 {
 		return 0 // Its first pull waits for a message.
 	}
@@ -280,7 +285,8 @@ func leftIn(owned *ownedQueue, end, tried int64) int64 {
 func (d *drain) checkOthers(ctx context.Context) error {
 	d.mu.Lock()
 	d.endsMu.Lock()
-	ends, assigned := maps.Clone(d.ends), d.assigned
+	ends := maps.Clone(d.ends)
+	assigned := d.assigned
 	maps.DeleteFunc(ends, func(queue cluster.Queue, _ int64) bool {
 		_, started := d.routes[queue.Topic]
 		return !started || !assigned || d.owned[queue] != nil && !d.owned[queue].revoked()

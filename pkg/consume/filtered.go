@@ -5,12 +5,16 @@ import "context"
 // passFiltered moves the position of a queue that stands still up to the message that it waits for,
 // so that lag and reset name that message. The broker's index vouches for the offsets passed.
 func (o *ownedQueue) passFiltered(ctx context.Context) {
-	c, l := o.consumer, o.ledger.Load()
+	c := o.consumer
+	l := o.ledger.Load()
 	if l == nil || !l.filtered {
 		return
 	}
 	var position, claimed int64
-	c.scheduler.update(func() { position, claimed = l.position(), l.firstUnfinished() })
+	c.scheduler.update(func() {
+		position = l.position()
+		claimed = l.firstUnfinished()
+	})
 	if position == claimed {
 		return
 	}

@@ -40,8 +40,8 @@ type instance struct {
 	links  map[string]*link
 	// owned also holds queues that are being handed over.
 	owned map[cluster.Queue]*ownedQueue
-	// lives outlast a queue's turn while its broker is away, and so notice what it comes back with.
-	lives map[cluster.Queue]*cluster.Life
+	// detectors are kept while a queue's broker is away, so that they notice a loss when it is back.
+	detectors map[cluster.Queue]*cluster.LossDetector
 	// checks has the topics and brokers on which this member has been given a queue.
 	checks map[topicPart]*partCheck
 	// notes are those of the latest view of the cluster.
@@ -66,7 +66,7 @@ func newInstance(spec Consumer, options Options) (*instance, error) {
 		buffer: cluster.NewBuffer(cluster.Load{Messages: int64(spec.Buffer.Messages), Bytes: int64(spec.Buffer.Bytes)}),
 		begun:  make(chan struct{}), rebalance: newSignal(), refresh: map[string]signal{spec.retryTopic(): newSignal()},
 		routes: map[string]cluster.Route{}, links: map[string]*link{}, owned: map[cluster.Queue]*ownedQueue{},
-		lives: map[cluster.Queue]*cluster.Life{}, checks: map[topicPart]*partCheck{},
+		detectors: map[cluster.Queue]*cluster.LossDetector{}, checks: map[topicPart]*partCheck{},
 		properties: map[string]string{propertyConsumer: spec.Name, cluster.PropertyAllocator: string(spec.Allocator)},
 	}
 	for topic := range spec.Topics {
@@ -75,7 +75,8 @@ func newInstance(spec Consumer, options Options) (*instance, error) {
 	c.markBegun = sync.OnceFunc(func() { close(c.begun) })
 	c.troubles = &troubles{log: c.log, advise: c.advise, current: map[string]*trouble{}}
 	handlers, cancel := context.WithCancel(context.Background())
-	c.scheduler, c.cancelHandlers = newScheduler(handlers, spec, c.log, c.sendBack), cancel
+	c.scheduler = newScheduler(handlers, spec, c.log, c.sendBack)
+	c.cancelHandlers = cancel
 	c.member, err = cluster.NewMember(spec.Cluster, cluster.Membership{
 		Group: spec.Group, ClientID: spec.newClientID(), Subscriptions: spec.subscriptions(), Orderly: spec.ordered(), Listener: c,
 	})
@@ -94,7 +95,8 @@ func (c *instance) run(ctx context.Context, routes []cluster.Route) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	drain, drained := newDrain(c), make(chan error, 1)
+	drain := newDrain(c)
+	drained := make(chan error, 1)
 	if c.options.UntilDrained {
 		go func() {
 			drained <- drain.await(ctx, routes)
@@ -112,14 +114,16 @@ func (c *instance) run(ctx context.Context, routes []cluster.Route) error {
 	stopBackground()
 	c.leave()
 	counts := c.status().Counts
-	c.log.Info("stopped", "accepted", counts.Accepted, "retries", counts.Retries, "dead_letters", counts.DeadLetters, "held_back", counts.HeldBack)
+	c.log.Info("stopped",
+		"accepted", counts.Accepted, "retries", counts.Retries, "dead_letters", counts.DeadLetters, "held_back", counts.HeldBack)
 	return err
 }
 
 // awaitQueues waits until every queue has been given up, and returns the first failure.
 func (c *instance) awaitQueues() (err error) {
 	for _, queue := range c.ownedQueues() {
-		if <-queue.done; err == nil && queue.err != nil {
+		<-queue.done
+		if err == nil && queue.err != nil {
 			err = fmt.Errorf("%w: %w", ErrUnconfirmed, queue.err)
 		}
 	}
@@ -142,10 +146,12 @@ func (c *instance) advise(err error) error {
 		return fmt.Sprintf("mqadmin %s -n %s -c CLUSTER", command, c.Cluster.NameServers[0])
 	}
 	if missing, ok := errors.AsType[*missingTopicError](err); ok {
-		return fmt.Errorf("%w; check the name and the namespace, or create it: %s -t '%s'", err, mqadmin("updateTopic"), c.member.FullName(missing.topic))
+		return fmt.Errorf("%w; check the name and the namespace, or create it: %s -t '%s'",
+			err, mqadmin("updateTopic"), c.member.FullName(missing.topic))
 	}
 	if errors.Is(err, cluster.ErrNoGroup) || errors.Is(err, cluster.ErrNotJoined) {
-		return fmt.Errorf("%w; this broker does not create groups by itself, so create it: %s -g '%s'", err, mqadmin("updateSubGroup"), c.member.FullName(c.Group))
+		return fmt.Errorf("%w; this broker does not create groups by itself, so create it: %s -g '%s'",
+			err, mqadmin("updateSubGroup"), c.member.FullName(c.Group))
 	}
 	return err
 }

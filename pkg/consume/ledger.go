@@ -29,10 +29,10 @@ type ledger struct {
 	// next is the offset after all that was added.
 	next int64
 
-	lanes map[string]*lane
-	// chains hold, for each key that has a message under way, those that wait for it.
-	chains  map[string][]*entry
-	running int
+	readyLists map[string]*readyList
+	// waitingByKey holds, for each key that has a message under way, those that wait for it.
+	waitingByKey map[string][]*entry
+	running      int
 	// blocked is set while a queue that is kept in order waits to retry its first message.
 	blocked        bool
 	highestStarted int64
@@ -68,38 +68,38 @@ type chunk struct {
 type entry struct {
 	message *message.Message
 	chunk   *chunk
-	// setback is nil until a delivery fails.
-	setback *setback
+	// failed is nil until a delivery fails.
+	failed *failedCalls
 	// key is set where the message is ordered by key.
 	key  string
 	done bool
 }
 
-// setback is what the failed deliveries of one message have shown.
-type setback struct {
+// failedCalls is what the failed deliveries of one message have shown.
+type failedCalls struct {
 	// alone keeps it out of batches, to learn whether the fault is its own.
 	alone bool
 	// firstStart and firstEnd time the first call in which the sink was unavailable for it, and
-	// outagesAlone counts such calls in which it had no company.
+	// outagesAlone counts such calls in which it was the only message.
 	firstStart, firstEnd time.Time
 	outagesAlone         int
 	// retries counts its retries in this process.
 	retries int
 }
 
-func (e *entry) alone() bool { return e.setback != nil && e.setback.alone }
+func (e *entry) alone() bool { return e.failed != nil && e.failed.alone }
 
-func (e *entry) setbacks() *setback {
-	if e.setback == nil {
-		e.setback = &setback{}
+func (e *entry) failures() *failedCalls {
+	if e.failed == nil {
+		e.failed = &failedCalls{}
 	}
-	return e.setback
+	return e.failed
 }
 
 func newLedger(queue cluster.Queue, from int64, advanced func(int64)) *ledger {
 	return &ledger{
 		queue: queue, advanced: advanced, next: from, highestStarted: -1,
-		lanes: map[string]*lane{}, chains: map[string][]*entry{}, settled: make(chan struct{}),
+		readyLists: map[string]*readyList{}, waitingByKey: map[string][]*entry{}, settled: make(chan struct{}),
 	}
 }
 
@@ -112,7 +112,8 @@ func newChunk(batch cluster.Batch) *chunk {
 }
 
 func (l *ledger) add(c *chunk) {
-	c.from, l.next = l.next, c.batch.Next
+	c.from = l.next
+	l.next = c.batch.Next
 	if len(c.entries) == 0 {
 		c.batch.Release()
 	} else {
@@ -171,8 +172,8 @@ func (l *ledger) end() {
 	for l.chunks.Len() > 0 {
 		l.chunks.Remove(l.chunks.Front()).(*chunk).batch.Release()
 	}
-	for _, lane := range l.lanes {
-		lane.ready = nil
+	for _, pending := range l.readyLists {
+		pending.ready = nil
 	}
-	l.chains = nil
+	l.waitingByKey = nil
 }

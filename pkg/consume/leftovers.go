@@ -107,8 +107,8 @@ func lasting(err error) bool {
 	return stranded || cluster.IsWithheld(err)
 }
 
-// leftoversOn follows a rejected message's way, so that none that moves meanwhile is missed: the
-// group's offsets, the delay, the retry queues, the dead letters.
+// leftoversOn reads the group's offsets, the delayed messages, the retry queues and the dead letters.
+// A rejected message moves on in that order, so none that moves meanwhile is missed.
 func (d *drain) leftoversOn(ctx context.Context, retries *retryCount) (leftovers, error) {
 	var strandedErr error
 	var checking sync.WaitGroup
@@ -153,6 +153,7 @@ func (d *drain) countDead(ctx context.Context, broker cluster.Broker, left *left
 	if !known {
 		before = end // It may be too late to tell new from old, and this run's own count serves.
 	}
-	left.oldDead, left.newDead = before, max(end-before, 0)
+	left.oldDead = before
+	left.newDead = max(end-before, 0)
 	return nil
 }

@@ -33,7 +33,8 @@ func (o *ownedQueue) lock() (ctx context.Context, release func(idle bool)) {
 		defer close(stopped)
 		for wait := lockRenewal; cluster.Sleep(renewing, wait) == nil; {
 			expired := time.Now().After(o.leaseEnd()) // The process was frozen, or the broker silent.
-			held, err := false, errLockLost
+			held := false
+			err := errLockLost
 			if !expired {
 				held, err = o.tryLock(renewing)
 			}
@@ -43,7 +44,8 @@ func (o *ownedQueue) lock() (ctx context.Context, release func(idle bool)) {
 				lose(errLockLost)
 				return
 			}
-			if wait = lockRenewal; err != nil {
+			wait = lockRenewal
+			if err != nil {
 				wait = time.Second
 			}
 			c.scheduler.update(func() {})
@@ -54,7 +56,8 @@ func (o *ownedQueue) lock() (ctx context.Context, release func(idle bool)) {
 		<-stopped
 		lose(nil)
 		// A broker ignores an unlock from a member that does not hold the lock.
-		if o.lease.Store(0); idle {
+		o.lease.Store(0)
+		if idle {
 			unlocking, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 			defer cancel()
 			_ = c.member.Unlock(unlocking, o.broker(), o.queue) // Otherwise the lease runs out.
@@ -75,7 +78,8 @@ func (o *ownedQueue) acquire(ctx context.Context) {
 		}
 		if !logged && time.Since(started) > slowHandover {
 			logged = true
-			c.log.Info("another member holds the queue's lock; if it has died, the broker frees it within a minute", "queue", cluster.QueueName(o.queue))
+			c.log.Info("another member holds the queue's lock; if it has died, the broker frees it within a minute",
+				"queue", cluster.QueueName(o.queue))
 		}
 		_ = cluster.Sleep(ctx, lockPoll) // The loop sees the end.
 	}

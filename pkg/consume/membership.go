@@ -89,7 +89,8 @@ func (c *instance) leave() {
 	c.mu.Lock()
 	for _, l := range c.links {
 		leaving.Go(func() {
-			if <-l.ended; l.joined.Load() {
+			<-l.ended
+			if l.joined.Load() {
 				_ = c.member.Leave(ctx, l.broker) // See leaveTimeout.
 			}
 		})
@@ -124,7 +125,8 @@ func (c *instance) listMembers(ctx context.Context, brokers []cluster.Broker, mu
 	}
 	var last answer
 	for range brokers {
-		if last = <-answers; last.err == nil {
+		last = <-answers
+		if last.err == nil {
 			break
 		}
 	}
@@ -151,8 +153,12 @@ func (c *instance) passOnReset(queue cluster.Queue, offset int64) {
 	c.mu.Unlock()
 	if owned != nil && !owned.revoked() {
 		owned.reset(offset)
-	} else if err := c.member.PassOnReset(context.Background(), c.brokerOf(queue), queue, offset); err != nil {
-		c.log.Error("a reset came while its queue changed hands, and its new owner has not heard of it; reset it again", "queue", cluster.QueueName(queue), "to", offset, "error", err)
+		return
+	}
+	err := c.member.PassOnReset(context.Background(), c.brokerOf(queue), queue, offset)
+	if err != nil {
+		c.log.Error("a reset came while its queue changed hands, and its new owner has not heard of it; reset it again",
+			"queue", cluster.QueueName(queue), "to", offset, "error", err)
 	}
 }
 

@@ -2,7 +2,7 @@ package consume
 
 import "time"
 
-// maxRetryAfter bounds how long a sink's own word can pause a consumer.
+// maxRetryAfter bounds how long a sink's RetryAfter can pause a consumer.
 const maxRetryAfter = time.Hour
 
 // outage tracks a sink that says it is unavailable. While it is down, one job at a time probes it.
@@ -11,7 +11,7 @@ type outage struct {
 	err      error
 	failures int
 	probing  bool
-	// nextProbe is our own backoff, which a success ends. notBefore is the sink's word, which stands.
+	// nextProbe is our own backoff, which a success ends. notBefore is the sink's RetryAfter, which it does not.
 	nextProbe, notBefore time.Time
 }
 

@@ -20,7 +20,7 @@ type ownedQueue struct {
 	done chan struct{}
 	err  error
 
-	// settled is closed once no handler of an earlier turn with this queue is running.
+	// settled is closed once no handler is running from an earlier time that this member owned the queue.
 	settled <-chan struct{}
 
 	// position is what may be committed, confirmed what has been, pulled how far the queue has been
@@ -34,8 +34,8 @@ type ownedQueue struct {
 	// resetTo holds a reset that has not been acted on, and interrupt stops the reading for it.
 	resetTo   atomic.Pointer[int64]
 	interrupt atomic.Pointer[context.CancelFunc]
-	// life tells whether position still means what it did.
-	life atomic.Pointer[cluster.Life]
+	// detector tells whether position still means what it did.
+	detector atomic.Pointer[cluster.LossDetector]
 	// bookmark is the one in the state folder. While commits are made, only their goroutine uses it.
 	bookmark      cluster.Bookmark
 	bookmarkSaved time.Time
@@ -43,7 +43,7 @@ type ownedQueue struct {
 	ledger atomic.Pointer[ledger]
 }
 
-// own starts reading a queue, once its previous turn with this member is over.
+// own starts reading a queue, once this member's earlier ownership of it has ended.
 func (c *instance) own(ctx context.Context, queue cluster.Queue, previous *ownedQueue, handedOver bool) *ownedQueue {
 	o := &ownedQueue{consumer: c, queue: queue, done: make(chan struct{}), moved: newSignal(), urgent: newSignal()}
 	o.ctx, o.revoke = context.WithCancel(ctx)
@@ -54,7 +54,7 @@ func (c *instance) own(ctx context.Context, queue cluster.Queue, previous *owned
 			<-previous.done
 			o.settled = previous.settled
 		}
-		o.life.Store(c.lifeOf(queue))
+		o.detector.Store(c.detectorOf(queue))
 		if handedOver {
 			_ = cluster.Sleep(o.ctx, handoverPause) // The loop sees the end.
 		}
@@ -62,7 +62,8 @@ func (c *instance) own(ctx context.Context, queue cluster.Queue, previous *owned
 			o.err = o.hold()
 		}
 		if o.err != nil && ctx.Err() == nil {
-			c.log.Warn("gave up a queue without a confirmed commit; its next owner will repeat some messages", "queue", cluster.QueueName(queue), "error", o.err)
+			c.log.Warn("gave up a queue without a confirmed commit; its next owner will repeat some messages",
+				"queue", cluster.QueueName(queue), "error", o.err)
 		}
 	}()
 	return o
@@ -102,7 +103,8 @@ func (o *ownedQueue) interruptReading() {
 func (o *ownedQueue) hold() error {
 	c := o.consumer
 	o.forget()
-	ctx, release := o.ctx, func(bool) {}
+	ctx := o.ctx
+	release := func(bool) {}
 	if c.ordered() {
 		if o.settled != nil {
 			select {
@@ -126,7 +128,7 @@ func (o *ownedQueue) hold() error {
 		release(o.idle())
 		return nil
 	}
-	o.recallLife(from)
+	o.recallBookmark(from)
 	o.confirmed.Store(from)
 	o.position.Store(from)
 	o.urgent.raise() // A 4.x broker resets no group that lacks an offset on some queue.
@@ -135,7 +137,7 @@ func (o *ownedQueue) hold() error {
 	for {
 		readCtx, interrupt := context.WithCancel(ctx)
 		o.interrupt.Store(&interrupt)
-		o.renewLife()
+		o.resumeAfterLoss()
 		if target := o.resetTo.Swap(nil); target != nil {
 			c.log.Warn("the offset was reset", "queue", cluster.QueueName(o.queue), "from", o.position.Load(), "to", *target)
 			o.position.Store(*target)
@@ -154,38 +156,41 @@ func (o *ownedQueue) hold() error {
 	}
 	err := finishCommits()
 	if err == nil {
-		o.renewLife() // The last commit may have found the life ended.
+		o.resumeAfterLoss() // The last commit may have found a loss.
 	}
 	o.saveBookmark()
 	release(o.idle())
 	return err
 }
 
-// read feeds the scheduler from position on, until ctx ends or a reset comes.
+// read gives the scheduler the messages from position on, until ctx ends or a reset comes.
 func (o *ownedQueue) read(ctx context.Context) {
 	c := o.consumer
 	from := o.position.Load()
 	l := newLedger(o.queue, from, o.advance)
-	l.recycles, l.filtered = c.recycles(), !c.member.Subscriptions[o.queue.Topic].SelectsAll()
+	l.recycles = c.recycles()
+	l.filtered = !c.member.Subscriptions[o.queue.Topic].SelectsAll()
 	o.ledger.Store(l)
 	if c.ordered() {
-		l.leaseEnd, o.settled = o.leaseEnd, l.settled
+		l.leaseEnd = o.leaseEnd
+		o.settled = l.settled
 	}
 	stream := c.member.Stream(cluster.StreamOptions{
-		Queue: o.queue, Filter: c.member.Subscriptions[o.queue.Topic], From: from, Follow: true, Buffer: c.buffer, Life: o.life.Load(),
+		Queue: o.queue, Filter: c.member.Subscriptions[o.queue.Topic], From: from, Follow: true, Buffer: c.buffer, Detector: o.detector.Load(),
 		LateReset: func(offset int64) { c.passOnReset(o.queue, offset) },
 	})
-	o.feed(ctx, stream, l)
+	o.pullInto(ctx, stream, l)
 	if target, reset := stream.Close(); reset {
 		o.resetTo.Store(&target)
 	}
 
-	_, lifeEnded := stream.Life.Ended()
-	if o.resetTo.Load() == nil && !lifeEnded && !errors.Is(context.Cause(ctx), errLockLost) {
+	_, lost := stream.Detector.Loss()
+	if o.resetTo.Load() == nil && !lost && !errors.Is(context.Cause(ctx), errLockLost) {
 		c.scheduler.close(l)
 	} else {
 		// What is under way no longer counts, but in order nothing may overtake it.
-		if c.scheduler.end(l); !c.ordered() {
+		c.scheduler.end(l)
+		if !c.ordered() {
 			return
 		}
 		select {
@@ -197,20 +202,23 @@ func (o *ownedQueue) read(ctx context.Context) {
 	case <-l.settled:
 	case <-time.After(time.Until(c.handlerDeadline())):
 		c.scheduler.end(l)
-		c.log.Warn("the sink did not finish in time; its messages will come again", "queue", cluster.QueueName(o.queue), "offset", o.position.Load())
+		c.log.Warn("the sink did not finish in time; its messages will come again",
+			"queue", cluster.QueueName(o.queue), "offset", o.position.Load())
 	}
 }
 
-func (o *ownedQueue) feed(ctx context.Context, stream *cluster.Stream, l *ledger) {
+func (o *ownedQueue) pullInto(ctx context.Context, stream *cluster.Stream, l *ledger) {
 	c := o.consumer
-	tries, damage := c.troubles.attempts(o.subject("reading")), c.troubles.attempts("a corrupt message in "+cluster.QueueName(o.queue))
+	tries := c.troubles.attempts(o.subject("reading"))
+	damage := c.troubles.attempts("a corrupt message in " + cluster.QueueName(o.queue))
 	defer tries.stop()
 	defer damage.stop()
 	for ctx.Err() == nil {
 		batch, err := stream.Next(ctx, o.broker())
 		if corrupt, ok := errors.AsType[*cluster.CorruptError](err); ok {
 			tries.succeed()
-			if err = o.setAside(ctx, corrupt); err != nil {
+			err = o.setAside(ctx, corrupt)
+			if err != nil {
 				damage.retry(ctx, err)
 				continue
 			}
@@ -238,7 +246,8 @@ func (o *ownedQueue) feed(ctx context.Context, stream *cluster.Stream, l *ledger
 			return
 		}
 		if batch.Expired > 0 {
-			c.log.Warn("messages expired before the group read them", "queue", cluster.QueueName(o.queue), "count", batch.Expired, "resuming_at", batch.Next)
+			c.log.Warn("messages expired before the group read them",
+				"queue", cluster.QueueName(o.queue), "count", batch.Expired, "resuming_at", batch.Next)
 		}
 		if !o.findOriginals(ctx, batch.Messages) {
 			batch.Release()

@@ -56,7 +56,8 @@ func (c *instance) rebalanceUntilDone(ctx, background context.Context, loops *sy
 // of the members that are gone count as its own.
 func (c *instance) assign(ctx context.Context, ids, gone []string) {
 	c.mu.Lock()
-	share, total := map[cluster.Queue]bool{}, 0
+	share := map[cluster.Queue]bool{}
+	total := 0
 	for topic, route := range c.routes {
 		queues := route.Queues()
 		for _, id := range append([]string{c.member.ClientID}, gone...) {
@@ -66,7 +67,7 @@ func (c *instance) assign(ctx context.Context, ids, gone []string) {
 		}
 		for _, queue := range queues {
 			if !share[queue] {
-				delete(c.lives, queue) // Its new owner looks after it.
+				delete(c.detectors, queue) // Its new owner looks after it.
 			}
 		}
 		if topic != c.retryTopic() {
@@ -74,7 +75,8 @@ func (c *instance) assign(ctx context.Context, ids, gone []string) {
 		}
 	}
 
-	changed, mine := !c.assigned, 0
+	changed := !c.assigned
+	mine := 0
 	for queue, owned := range c.owned {
 		if !share[queue] && !owned.revoked() {
 			owned.revoke()
@@ -88,7 +90,8 @@ func (c *instance) assign(ctx context.Context, ids, gone []string) {
 			c.owned[queue] = c.own(ctx, queue, previous, len(ids) > 1 && !c.ordered())
 		}
 		if queue.Topic != c.retryTopic() {
-			changed, mine = changed || starts, mine+1
+			changed = changed || starts
+			mine = mine + 1
 		}
 	}
 	maps.DeleteFunc(c.owned, func(_ cluster.Queue, owned *ownedQueue) bool {

@@ -38,7 +38,7 @@ func (r *retryCount) count(ctx context.Context) (int64, error) {
 	}
 }
 
-// look misses no retry.
+// look counts the waiting retries and the due ones. It may count one twice, and misses none.
 func (r *retryCount) look(ctx context.Context) (waiting, due int64, _ error) {
 	part, found := routeOf(r.lastRoutes, r.retryTopic()).Part(r.broker.Name)
 	if !found && r.sentBack == 0 {

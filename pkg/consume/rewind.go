@@ -11,9 +11,9 @@ import (
 // topicPart names a topic's queues on one broker.
 type topicPart struct{ topic, broker string }
 
-// partCheck is the one look at the offsets of a topicPart. Its turn is held while it is made.
+// partCheck is the one look at the offsets of a topicPart. lock is held during that look.
 type partCheck struct {
-	turn chan struct{}
+	lock chan struct{}
 	done bool
 }
 
@@ -24,14 +24,14 @@ func (c *instance) rewindOnce(ctx context.Context, queue cluster.Queue) error {
 	part := topicPart{queue.Topic, queue.BrokerName}
 	c.mu.Lock()
 	if c.checks[part] == nil {
-		c.checks[part] = &partCheck{turn: make(chan struct{}, 1)}
+		c.checks[part] = &partCheck{lock: make(chan struct{}, 1)}
 	}
 	check := c.checks[part]
 	c.mu.Unlock()
 
 	select {
-	case check.turn <- struct{}{}:
-		defer func() { <-check.turn }()
+	case check.lock <- struct{}{}:
+		defer func() { <-check.lock }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}

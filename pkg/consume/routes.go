@@ -30,10 +30,7 @@ func (c *instance) followRoutes(ctx, background context.Context, loops *sync.Wai
 	c.logNotes()
 	var firstTries sync.WaitGroup
 	for topic := range c.refresh {
-		route := cluster.Route{Topic: topic}
-		if i := slices.IndexFunc(known, func(r cluster.Route) bool { return r.Topic == topic }); i >= 0 {
-			route = known[i]
-		}
+		route := routeOf(known, topic)
 		if !c.options.UntilDrained { // A drain looks for itself, at its end.
 			loops.Go(func() { c.watchStranded(ctx, topic) })
 		}
@@ -44,7 +41,8 @@ func (c *instance) followRoutes(ctx, background context.Context, loops *sync.Wai
 			if ready {
 				c.publish(route)
 			}
-			if tried(); ready {
+			tried()
+			if ready {
 				c.watchRoute(background, topic)
 			}
 		})
@@ -54,15 +52,16 @@ func (c *instance) followRoutes(ctx, background context.Context, loops *sync.Wai
 
 // prepareTopic waits until a topic exists and the group has a start on it.
 func (c *instance) prepareTopic(ctx context.Context, route *cluster.Route, failed func()) bool {
-	topic, seeding := route.Topic, &seeding{instance: c, route: *route}
-	defer func() { *route = seeding.route }()
+	topic := route.Topic
+	start := &groupStart{instance: c, route: *route}
+	defer func() { *route = start.route }()
 	return c.troubles.persist(ctx, "topic "+topic, func() (err error) {
-		seeding.late = closed(c.begun)
-		if seeding.late || len(seeding.route.Queues()) == 0 {
-			seeding.route, err = c.fetchRoute(ctx, topic)
+		start.late = closed(c.begun)
+		if start.late || len(start.route.Queues()) == 0 {
+			start.route, err = c.fetchRoute(ctx, topic)
 		}
-		if usable(seeding.route, err) {
-			err = seeding.try(ctx)
+		if usable(start.route, err) {
+			err = start.try(ctx)
 		}
 		if err != nil {
 			c.markBegun()
@@ -93,14 +92,16 @@ func (c *instance) fetchRoute(ctx context.Context, topic string) (cluster.Route,
 
 // watchRoute keeps the last route while there is no newer one: brokers serve without name servers.
 func (c *instance) watchRoute(ctx context.Context, topic string) {
-	tries, gaps := c.troubles.attempts("the route of "+topic), c.troubles.attempts("the cluster's brokers")
+	tries := c.troubles.attempts("the route of " + topic)
+	gaps := c.troubles.attempts("the cluster's brokers")
 	defer tries.stop()
 	defer gaps.stop()
 	for misses := 0; ; {
 		interval := routeInterval
 		if len(c.route(topic).Parts) == 0 {
 			// Our own heartbeat is about to create the retry topic.
-			interval, misses = backoff(misses, 50*time.Millisecond, routeInterval), misses+1
+			interval = backoff(misses, 50*time.Millisecond, routeInterval)
+			misses = misses + 1
 		}
 		select {
 		case <-ctx.Done():

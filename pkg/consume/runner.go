@@ -49,7 +49,7 @@ type Runner struct {
 	errs    []error
 }
 
-// slot is an instance and its life in the run.
+// slot is an instance with what the run needs to stop and await it.
 type slot struct {
 	*instance
 	ctx  context.Context
@@ -74,7 +74,8 @@ func NewRunner(options Options, consumers ...Consumer) (*Runner, error) {
 		if slices.ContainsFunc(r.slots, func(other *slot) bool { return other.Name == s.Name && other.Cluster.Name == s.Cluster.Name }) {
 			return nil, config.Errorf("cluster %s has two consumers named %s; give each its own name", s.Cluster.Name, s.Name)
 		}
-		s.original, r.slots = true, append(r.slots, s)
+		s.original = true
+		r.slots = append(r.slots, s)
 	}
 	return r, nil
 }
@@ -94,7 +95,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	r.mu.Lock()
 	r.started = true
 	for _, s := range r.slots {
-		go r.live(s, nil)
+		go r.runSlot(s, nil)
 	}
 	r.mu.Unlock()
 
@@ -114,8 +115,8 @@ func (r *Runner) Run(ctx context.Context) error {
 	return errors.Join(r.errs...)
 }
 
-// live runs one consumer, after the one that it replaces has stopped.
-func (r *Runner) live(s *slot, replaced []*slot) {
+// runSlot runs one consumer, after the one that it replaces has stopped.
+func (r *Runner) runSlot(s *slot, replaced []*slot) {
 	for _, old := range replaced {
 		<-old.done
 	}

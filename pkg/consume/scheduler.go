@@ -32,9 +32,9 @@ type scheduler struct {
 	limits      limits
 	outage      outage
 	evidence    evidence
-	// turns are the lanes that may have something ready.
-	turns   list.List
-	running jobList
+	// rotation holds the ready lists that may not be empty, in the order in which they are served.
+	rotation list.List
+	running  jobList
 	// starting is set while a new worker has not begun, and spare is a settled job.
 	starting bool
 	spare    *job
@@ -48,18 +48,20 @@ type scheduler struct {
 	counts         Counts
 	// batchTime is a moving average of the time that the sink takes.
 	batchTime time.Duration
-	noise     logLimiter
+	logLimit  logLimiter
 }
 
-// lane is a line of messages that are ready to start. A queue has one, plus one for each tag
+// readyList holds messages that are ready to start. A queue has one, plus one for each tag
 // with a rate limit, so that such a tag holds up no other.
-type lane struct {
-	ledger *ledger
-	ready  []*entry
-	inTurn bool
+type readyList struct {
+	ledger     *ledger
+	ready      []*entry
+	inRotation bool
 }
 
-func newScheduler(ctx context.Context, spec Consumer, log *slog.Logger, sendBack func(context.Context, *message.Message, int) error) *scheduler {
+func newScheduler(
+	ctx context.Context, spec Consumer, log *slog.Logger, sendBack func(context.Context, *message.Message, int) error,
+) *scheduler {
 	s := &scheduler{
 		spec: spec, log: log, ctx: ctx, sendBack: sendBack, created: time.Now(),
 		concurrency: spec.Concurrency, suspended: spec.Suspended, limits: newLimits(spec.Tuning),
@@ -96,18 +98,18 @@ func (s *scheduler) add(l *ledger, batch cluster.Batch) {
 	}
 	s.update(func() {
 		l.add(c)
-		var previous *lane
+		var previous *readyList
 		for i := range c.entries {
 			e := &c.entries[i]
 			if e.key != "" {
-				if waiting, busy := l.chains[e.key]; busy {
-					l.chains[e.key] = append(waiting, e)
+				if waiting, busy := l.waitingByKey[e.key]; busy {
+					l.waitingByKey[e.key] = append(waiting, e)
 					continue
 				}
-				l.chains[e.key] = nil
+				l.waitingByKey[e.key] = nil
 			}
 			if previous == nil || len(s.limits.tags) > 0 {
-				previous = s.laneOf(l, e)
+				previous = s.readyListOf(l, e)
 				previous.ready = slices.Grow(previous.ready, len(c.entries)-i)
 			}
 			previous.ready = append(previous.ready, e)
@@ -122,45 +124,46 @@ func (s *scheduler) finish(l *ledger, e *entry) {
 	if e.key == "" {
 		return
 	}
-	if waiting := l.chains[e.key]; len(waiting) > 0 {
+	if waiting := l.waitingByKey[e.key]; len(waiting) > 0 {
 		s.makeReady(l, waiting[0])
-		waiting[0], l.chains[e.key] = nil, waiting[1:]
+		waiting[0] = nil
+		l.waitingByKey[e.key] = waiting[1:]
 	} else {
-		delete(l.chains, e.key)
+		delete(l.waitingByKey, e.key)
 	}
 }
 
 func (s *scheduler) makeReady(l *ledger, e *entry) {
 	if l.admits(e) {
-		lane := s.laneOf(l, e)
-		lane.ready = append(lane.ready, e)
+		pending := s.readyListOf(l, e)
+		pending.ready = append(pending.ready, e)
 	}
 }
 
-// putFirst returns messages, given in queue order, to the front of their lanes.
+// putFirst returns messages, given in queue order, to the front of their ready lists.
 func (s *scheduler) putFirst(l *ledger, entries []*entry) {
 	for _, e := range slices.Backward(entries) {
 		if l.admits(e) {
-			lane := s.laneOf(l, e)
-			lane.ready = slices.Insert(lane.ready, 0, e)
+			pending := s.readyListOf(l, e)
+			pending.ready = slices.Insert(pending.ready, 0, e)
 		}
 	}
 }
 
-// laneOf returns a message's lane, and gives that lane a turn.
-func (s *scheduler) laneOf(l *ledger, e *entry) *lane {
+// readyListOf returns a message's ready list, and puts that in the rotation.
+func (s *scheduler) readyListOf(l *ledger, e *entry) *readyList {
 	tag := ""
 	if s.spec.Order != config.OrderQueue {
 		tag = s.limits.limitedTag(e.message)
 	}
-	found := l.lanes[tag]
+	found := l.readyLists[tag]
 	if found == nil {
-		found = &lane{ledger: l}
-		l.lanes[strings.Clone(tag)] = found // The tag points into a reply, which may be recycled.
+		found = &readyList{ledger: l}
+		l.readyLists[strings.Clone(tag)] = found // The tag points into a reply, which may be recycled.
 	}
-	if !found.inTurn {
-		found.inTurn = true
-		s.turns.PushBack(found)
+	if !found.inRotation {
+		found.inRotation = true
+		s.rotation.PushBack(found)
 	}
 	return found
 }
@@ -168,9 +171,10 @@ func (s *scheduler) laneOf(l *ledger, e *entry) *lane {
 // close lets a ledger finish what it has begun. Wait for l.settled, then call end.
 func (s *scheduler) close(l *ledger) {
 	s.update(func() {
-		l.state, s.closing = closing, append(s.closing, l)
-		for _, lane := range l.lanes {
-			lane.ready = slices.DeleteFunc(lane.ready, func(e *entry) bool { return !l.admits(e) })
+		l.state = closing
+		s.closing = append(s.closing, l)
+		for _, pending := range l.readyLists {
+			pending.ready = slices.DeleteFunc(pending.ready, func(e *entry) bool { return !l.admits(e) })
 		}
 	})
 }
@@ -207,18 +211,21 @@ func (s *scheduler) dispatch() {
 }
 
 func (l *ledger) hasReady() bool {
-	for _, lane := range l.lanes {
-		if len(lane.ready) > 0 {
+	for _, pending := range l.readyLists {
+		if len(pending.ready) > 0 {
 			return true
 		}
 	}
 	return false
 }
 
-// hasRoom reports whether a lane is waiting and another call may begin.
+// hasRoom reports whether a ready list is waiting and another call may begin.
 func (s *scheduler) hasRoom() bool {
-	// Abandoned calls get as many places again, so that a handler that hangs cannot pile up.
-	return s.turns.Len() > 0 && !s.suspended && !s.outage.probing && s.running.count < s.concurrency && s.running.count+s.abandoned < 2*s.concurrency
+	if s.rotation.Len() == 0 || s.suspended || s.outage.probing {
+		return false
+	}
+	// Running and abandoned calls together are at most twice the workers, so that calls that hang cannot pile up.
+	return s.running.count < s.concurrency && s.running.count+s.abandoned < 2*s.concurrency
 }
 
 // take returns the next job and counts it as running, or returns nil. There must be room.
@@ -228,19 +235,20 @@ func (s *scheduler) take(now time.Time) *job {
 		return nil
 	}
 	var shortestWait time.Duration
-	for range s.turns.Len() {
-		turn := s.turns.Front()
-		lane := turn.Value.(*lane)
-		j, wait := s.takeFrom(lane, now)
-		if lane.inTurn = len(lane.ready) > 0; lane.inTurn {
-			s.turns.MoveToBack(turn)
+	for range s.rotation.Len() {
+		element := s.rotation.Front()
+		pending := element.Value.(*readyList)
+		j, wait := s.takeFrom(pending, now)
+		pending.inRotation = len(pending.ready) > 0
+		if pending.inRotation {
+			s.rotation.MoveToBack(element)
 		} else {
-			s.turns.Remove(turn)
+			s.rotation.Remove(element)
 		}
 		if j != nil {
 			j.probe, s.outage.probing = s.outage.down(), s.outage.down()
 			s.running.add(j)
-			lane.ledger.running++
+			pending.ledger.running++
 			return j
 		}
 		if wait > 0 && (shortestWait == 0 || wait < shortestWait) {
@@ -253,21 +261,23 @@ func (s *scheduler) take(now time.Time) *job {
 	return nil
 }
 
-// takeFrom makes a job of the front of a lane. With none, wait says when a rate limit will allow one.
-func (s *scheduler) takeFrom(lane *lane, now time.Time) (j *job, wait time.Duration) {
-	l := lane.ledger
+// takeFrom makes a job of the front of a ready list. With none, wait says when a rate limit will allow one.
+func (s *scheduler) takeFrom(pending *readyList, now time.Time) (j *job, wait time.Duration) {
+	l := pending.ledger
 	if s.spec.Order == config.OrderQueue && (l.running > 0 || l.blocked) || l.leaseEnd != nil && time.Now().After(l.leaseEnd()) {
 		return nil, 0
 	}
 	size := 0
-	for _, e := range lane.ready[:min(len(lane.ready), s.spec.Batch)] {
+	for _, e := range pending.ready[:min(len(pending.ready), s.spec.Batch)] {
 		if size > 0 && e.alone() {
 			break
 		}
-		if wait = s.limits.take(e.message, now, s.spec.Batch); wait > 0 {
+		wait = s.limits.take(e.message, now, s.spec.Batch)
+		if wait > 0 {
 			break
 		}
-		size, l.highestStarted = size+1, max(l.highestStarted, e.message.Offset)
+		size = size + 1
+		l.highestStarted = max(l.highestStarted, e.message.Offset)
 		if e.alone() {
 			break
 		}
@@ -275,12 +285,12 @@ func (s *scheduler) takeFrom(lane *lane, now time.Time) (j *job, wait time.Durat
 	if size == 0 {
 		return nil, wait
 	}
-	j = s.newJob(l, lane.ready[:size], now)
-	clear(lane.ready[:size])
-	if size == len(lane.ready) {
-		lane.ready = lane.ready[:0] // The next chunk can reuse the array.
+	j = s.newJob(l, pending.ready[:size], now)
+	clear(pending.ready[:size])
+	if size == len(pending.ready) {
+		pending.ready = pending.ready[:0] // The next chunk can reuse the array.
 	} else {
-		lane.ready = lane.ready[size:]
+		pending.ready = pending.ready[size:]
 	}
 	return j, 0
 }

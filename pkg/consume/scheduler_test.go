@@ -97,8 +97,8 @@ func TestALaneOutlivesTheReplyThatNamedIt(t *testing.T) {
 	reply := []byte(message.Properties("").With(message.PropertyTags, "A"))
 	l, properties := newLedger(cluster.Queue{}, 0, func(int64) {}), message.Properties(unsafe.String(&reply[0], len(reply)))
 	s.add(l, cluster.Batch{Next: 1, Messages: []message.Message{{Properties: properties}}})
-	if clear(reply); l.lanes["A"] == nil {
-		t.Errorf("the lanes are %v", l.lanes)
+	if clear(reply); l.readyLists["A"] == nil {
+		t.Errorf("the lanes are %v", l.readyLists)
 	}
 }
 

@@ -15,13 +15,14 @@ import (
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
-// retryQueuesTrust is how long a broker's word that the group has retry queues is relied on.
+// retryQueuesTrust is how long it is relied on that a broker has retry queues for the group.
 const retryQueuesTrust = time.Second
 
 // proxyRouteDelay is well above the 20 s for which a proxy keeps a route.
 const proxyRouteDelay = time.Minute
 
-var errRetryTopicUnseen = errors.New("the proxy does not show the group's retry topic yet; if that lasts a minute, check that the group's retryQueueNums is 1 or more")
+var errRetryTopicUnseen = errors.New("the proxy does not show the group's retry topic yet; " +
+	"if that lasts a minute, check that the group's retryQueueNums is 1 or more")
 
 // retryQueues remembers when each broker was last seen to have retry queues for the group.
 type retryQueues struct {

@@ -25,14 +25,15 @@ type rejection struct {
 // settle acts on a job's result. It lets go of the lock while it talks to the broker, and returns
 // the time at which it was done.
 func (s *scheduler) settle(j *job, result error) time.Time {
-	l, now := j.ledger, s.now()
+	l := j.ledger
+	now := s.now()
 	took := now.Sub(j.started)
 	s.batchTime = (7*cmp.Or(s.batchTime, took) + took) / 8
 	if j.probe {
 		s.outage.probing = false
 	}
 	if l.state != ended {
-		if rejections := s.sort(j, result, now); len(rejections) > 0 {
+		if rejections := s.sortOutcomes(j, result, now); len(rejections) > 0 {
 			s.mu.Unlock()
 			rejections = cluster.Map(rejections, s.handBack)
 			s.mu.Lock()
@@ -48,22 +49,25 @@ func (s *scheduler) settle(j *job, result error) time.Time {
 	return now
 }
 
-// sort finishes the accepted messages, puts back those that are not to blame, and returns the rest.
-func (s *scheduler) sort(j *job, result error, now time.Time) (rejections []rejection) {
-	l, size := j.ledger, len(j.entries)
+// sortOutcomes finishes the accepted messages, puts back those that are not to blame, and returns the rest.
+func (s *scheduler) sortOutcomes(j *job, result error, now time.Time) (rejections []rejection) {
+	l := j.ledger
+	size := len(j.entries)
 	outcomes, _ := errors.AsType[Outcomes](result)
 	individual := size == 1 || len(outcomes) == size
 	inOrder := s.spec.Order == config.OrderQueue
 	var again []*entry
 	var down *UnavailableError
-	finished, duplicates, heldBack := 0, 0, 0
+	finished := 0
+	duplicates := 0
+	heldBack := 0
 	for i, e := range j.entries {
 		err := result
 		if len(outcomes) == size {
 			err = outcomes[i]
 		}
 		if (err == nil || errors.Is(err, ErrDuplicate) || errors.Is(err, ErrHeldBack)) && (!inOrder || finished == i) {
-			if e.setback != nil {
+			if e.failed != nil {
 				s.rejected.release(l, e)
 			}
 			s.finish(l, e)
@@ -79,8 +83,9 @@ func (s *scheduler) sort(j *job, result error, now time.Time) (rejections []reje
 		}
 		unavailable, isDown := errors.AsType[*UnavailableError](err)
 		switch {
-		case isDown && (unavailable.Blameless || !s.evidence.blames(e.setbacks(), j, now)):
-			if down = unavailable; inOrder {
+		case isDown && (unavailable.Blameless || !s.evidence.blames(e.failures(), j, now)):
+			down = unavailable
+			if inOrder {
 				again = append(again, e)
 			} else {
 				s.makeReady(l, e) // At the back, so that the next probe tries other messages.
@@ -88,7 +93,8 @@ func (s *scheduler) sort(j *job, result error, now time.Time) (rejections []reje
 		case inOrder && individual && i > finished, size > 1 && errors.Is(err, ErrNotTried) && i > 0:
 			again = append(again, e)
 		case !individual:
-			e.setbacks().alone, again = true, append(again, e)
+			e.failures().alone = true
+			again = append(again, e)
 		default:
 			rejections = append(rejections, rejection{entry: e, cause: err, final: e.message.Attempt > *s.spec.Retries})
 		}
@@ -108,11 +114,11 @@ func (s *scheduler) sort(j *job, result error, now time.Time) (rejections []reje
 func (s *scheduler) noteAvailability(down *UnavailableError, probe bool) {
 	if down != nil {
 		s.outage.fail(down, probe, time.Now())
-		if s.noise.allow("unavailable") {
+		if s.logLimit.allow("unavailable") {
 			s.log.Warn("the sink is unavailable; pausing, and spending no retry", "error", down)
 		}
 	} else if s.outage.down() {
-		if s.noise.allow("available") {
+		if s.logLimit.allow("available") {
 			s.log.Info("the sink is available again", "after", time.Since(s.outage.since).Round(time.Millisecond))
 		}
 		s.outage.recover()
@@ -143,12 +149,13 @@ func (s *scheduler) conclude(l *ledger, rejections []rejection) {
 			s.log.Error("the message was rejected too often, and is now a dead letter", details...)
 		case r.err != nil:
 			s.counts.Retries++
-			if s.noise.allow("kept") {
-				s.log.Warn("the broker did not take a rejected message back; retrying it here, which holds the offset", append(details, "cause", r.err)...)
+			if s.logLimit.allow("kept") {
+				s.log.Warn("the broker did not take a rejected message back; retrying it here, which holds the offset",
+					append(details, "cause", r.err)...)
 			}
 		default:
 			s.counts.Retries++
-			if s.noise.allow("rejected") {
+			if s.logLimit.allow("rejected") {
 				s.log.Warn("the message was rejected, and will be retried", details...)
 			}
 		}
@@ -171,8 +178,10 @@ func (s *scheduler) conclude(l *ledger, rejections []rejection) {
 func (s *scheduler) retryLater(l *ledger, e *entry) {
 	retried := *e.message // The sink may have kept the one that it saw.
 	retried.Attempt++
-	retries := e.setbacks().retries
-	e.message, e.setback, l.blocked = &retried, &setback{alone: true, retries: retries + 1}, true
+	retries := e.failures().retries
+	e.message = &retried
+	e.failed = &failedCalls{alone: true, retries: retries + 1}
+	l.blocked = true
 	time.AfterFunc(backoff(retries, 250*time.Millisecond, 30*time.Second), func() {
 		s.update(func() {
 			l.blocked = false

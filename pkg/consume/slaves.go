@@ -14,7 +14,7 @@ type slaveQuestion func(ctx context.Context, slave cluster.Broker) (map[cluster.
 
 // askSlaves asks all of a broker's slaves for offsets. It fails if none answers.
 func askSlaves(ctx context.Context, broker cluster.Broker, ask slaveQuestion) (map[cluster.Queue]int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, secondOpinionWait)
+	ctx, cancel := context.WithTimeout(ctx, otherServersWait)
 	defer cancel()
 	answers, err := cluster.Gather(broker.Slaves, func(address string) (map[cluster.Queue]int64, error) {
 		return ask(ctx, cluster.Broker{Name: broker.Name, Master: address})
@@ -36,7 +36,7 @@ func (c *instance) offsetsOnSlaves(ctx context.Context, topic string, part clust
 		return c.member.StoredOffsets(ctx, slave, c.Group, part.Queues(topic))
 	})
 	if err != nil {
-		return nil, &unknownPastError{err}
+		return nil, &perhapsNotNewError{err}
 	}
 	return offsets, nil
 }
@@ -48,7 +48,7 @@ func (c *instance) leaveWithSlaves(ctx context.Context, broker cluster.Broker, s
 		return nil, c.member.CommitBeforeJoining(ctx, slave, starts)
 	})
 	if err != nil {
-		return &unknownPastError{err}
+		return &perhapsNotNewError{err}
 	}
 	return nil
 }

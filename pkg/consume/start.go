@@ -14,15 +14,15 @@ import (
 )
 
 const (
-	// seedingPause is how long another copy gets to finish committing a new group's start.
-	seedingPause = 500 * time.Millisecond
+	// startCommitPause is how long another copy gets to finish committing a new group's start.
+	startCommitPause = 500 * time.Millisecond
 	// startPointTimeout is how long a registered broker that is out of reach holds up the others' start.
 	startPointTimeout = 5 * time.Second
 )
 
-// seeding commits the start of a group that has no offset on a topic, on every queue. Left to the
+// groupStart commits the start of a group that has no offset on a topic, on every queue. Left to the
 // brokers, "latest" would replay a young queue, and would move on at every restart.
-type seeding struct {
+type groupStart struct {
 	*instance
 	route cluster.Route
 	// late is set when the topic could not be reached at first. Then "latest" still means the time
@@ -33,7 +33,7 @@ type seeding struct {
 }
 
 // try returns nil once the topic may be read. A queue that then has no offset is read from its beginning.
-func (s *seeding) try(ctx context.Context) error {
+func (s *groupStart) try(ctx context.Context) error {
 	if err := needMaster(s.route); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (s *seeding) try(ctx context.Context) error {
 	case from.Earliest:
 		return nil
 	case len(stored) > 0 && len(stored) < len(s.route.Queues()) && err == nil:
-		return cluster.Sleep(ctx, seedingPause)
+		return cluster.Sleep(ctx, startCommitPause)
 	case len(stored) > 0:
 		return nil
 	case ctx.Err() == nil && s.givesUp(err):
@@ -70,7 +70,7 @@ func (s *seeding) try(ctx context.Context) error {
 
 // start is where the group begins if it has no offset. One that has run on this machine has lost
 // them, and must not begin later than it did then.
-func (s *seeding) start() (from config.Start, ranBefore bool) {
+func (s *groupStart) start() (from config.Start, ranBefore bool) {
 	from = s.From
 	first, ranBefore := s.member.RememberedStart(s.Group, s.route.Topic)
 	switch {
@@ -84,8 +84,9 @@ func (s *seeding) start() (from config.Start, ranBefore bool) {
 }
 
 // begin remembers the start, commits it, and says so.
-func (s *seeding) begin(ctx context.Context, starts map[cluster.Queue]int64, from config.Start, ranBefore bool) error {
-	topic, since := s.route.Topic, from.Time
+func (s *groupStart) begin(ctx context.Context, starts map[cluster.Queue]int64, from config.Start, ranBefore bool) error {
+	topic := s.route.Topic
+	since := from.Time
 	if from.Latest() {
 		since = s.created
 	}
@@ -105,10 +106,10 @@ func (s *seeding) begin(ctx context.Context, starts map[cluster.Queue]int64, fro
 
 // givesUp reports whether to go on without the brokers that have failed. One that refuses is waited
 // for, and so is any while no other could be read.
-func (s *seeding) givesUp(err error) bool {
+func (s *groupStart) givesUp(err error) bool {
 	unreachable := 0
 	for _, failure := range cluster.Failures(err) {
-		_, lasting := errors.AsType[*unknownPastError](failure)
+		_, lasting := errors.AsType[*perhapsNotNewError](failure)
 		switch {
 		case lasting:
 		case cluster.IsUnreachable(failure):
@@ -127,7 +128,7 @@ func (s *seeding) givesUp(err error) bool {
 }
 
 // findStarts leaves out the queues of a dead master whose slave cannot say.
-func (s *seeding) findStarts(ctx context.Context, from config.Start) (map[cluster.Queue]int64, error) {
+func (s *groupStart) findStarts(ctx context.Context, from config.Start) (map[cluster.Queue]int64, error) {
 	found, err := cluster.Gather(s.route.Parts, func(part cluster.RoutePart) (map[cluster.Queue]int64, error) {
 		queues := part.Queues(s.route.Topic)
 		if part.Broker.Master != "" {
@@ -167,8 +168,9 @@ func (c *instance) offsetsOf(
 
 // commitStarts keeps trying, since a group that is left with some of its offsets would read the
 // other queues from their beginning.
-func (s *seeding) commitStarts(ctx context.Context, starts map[cluster.Queue]int64) error {
-	topic, pending := s.route.Topic, slices.Clone(s.route.Parts)
+func (s *groupStart) commitStarts(ctx context.Context, starts map[cluster.Queue]int64) error {
+	topic := s.route.Topic
+	pending := slices.Clone(s.route.Parts)
 	s.failingSince = time.Time{}
 	committed := s.troubles.persist(ctx, "committing the start of "+topic, func() error {
 		failed, err := cluster.Gather(pending, func(part cluster.RoutePart) (string, error) {
@@ -198,7 +200,7 @@ func (s *seeding) commitStarts(ctx context.Context, starts map[cluster.Queue]int
 }
 
 // commitStartsOn outlasts a stop by one timeout, so as not to leave half of a start behind.
-func (s *seeding) commitStartsOn(ctx context.Context, broker cluster.Broker, starts map[cluster.Queue]int64) error {
+func (s *groupStart) commitStartsOn(ctx context.Context, broker cluster.Broker, starts map[cluster.Queue]int64) error {
 	offsets := maps.Clone(starts)
 	maps.DeleteFunc(offsets, func(queue cluster.Queue, _ int64) bool { return queue.BrokerName != broker.Name })
 	if broker.Master == "" {

@@ -60,7 +60,8 @@ func (c *instance) status() Status {
 		BufferLimit: cluster.Load{Messages: int64(c.Buffer.Messages), Bytes: int64(c.Buffer.Bytes)},
 	}
 	if trouble, troubled := c.troubles.oldest(); troubled {
-		status.State, status.Problem = Troubled, trouble.err
+		status.State = Troubled
+		status.Problem = trouble.err
 	}
 	c.mu.Lock()
 	assigned := c.assigned
@@ -69,13 +70,16 @@ func (c *instance) status() Status {
 	}
 	c.mu.Unlock()
 
-	lag, known := int64(0), assigned && status.Problem == nil
+	lag := int64(0)
+	known := assigned && status.Problem == nil
 	for _, owned := range c.ownedQueues() {
 		if owned.revoked() {
 			continue
 		}
-		position, end := owned.position.Load(), owned.end.Load()
-		lag, known = lag+max(end-position, 0), known && position >= 0 && end >= 0
+		position := owned.position.Load()
+		end := owned.end.Load()
+		lag = lag + max(end-position, 0)
+		known = known && position >= 0 && end >= 0
 		if since := owned.behindSince.Load(); since != 0 {
 			status.CommitDelay = max(status.CommitDelay, time.Since(time.UnixMilli(since)))
 		}
@@ -96,21 +100,25 @@ func (c *instance) status() Status {
 func (s *scheduler) describe(status *Status) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status.Counts, status.Busy, status.Concurrency = s.counts, s.running.count, s.concurrency
+	status.Counts = s.counts
+	status.Busy = s.running.count
+	status.Concurrency = s.concurrency
 	if s.limits.all != nil {
 		status.Rate = float64(s.limits.all.Limit())
 	}
 	if j := s.running.oldest; j != nil {
 		// Where memory is recycled, a finished message may have been overwritten, and this one will be.
 		if i := slices.IndexFunc(j.entries, func(e *entry) bool { return !e.done }); i >= 0 {
-			status.Oldest, status.OldestAge = j.entries[i].message, time.Since(j.started)
+			status.Oldest = j.entries[i].message
+			status.OldestAge = time.Since(j.started)
 			if s.spec.recycles() {
 				status.Oldest = status.Oldest.Clone()
 			}
 		}
 	}
 	if s.outage.down() {
-		status.State, status.Problem = SinkDown, s.outage.err
+		status.State = SinkDown
+		status.Problem = s.outage.err
 	}
 	if s.suspended {
 		status.State = Suspended

@@ -18,7 +18,7 @@ type strandedError struct {
 func (e *strandedError) Error() string {
 	where := fmt.Sprintf("%s on broker %s has %s", e.topic, e.part.Broker.Name, words.Count(e.Messages, "unread message"))
 	if !e.part.Readable() {
-		return fmt.Sprintf("%s, and its perm is %d, which forbids reading; set it to 6 with mqadmin updateTopicPerm", where, e.part.Perm)
+		return where + ", and its " + e.part.PermAdvice()
 	}
 	return fmt.Sprintf("%s beyond its %s; raise readQueueNums to %d", where, words.Count(e.part.ReadQueues, "read queue"), e.QueuesNeeded)
 }

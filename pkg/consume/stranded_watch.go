@@ -23,7 +23,8 @@ func (c *instance) watchStranded(ctx context.Context, topic string) {
 		if time.Now().Before(due) && reflect.DeepEqual(route, checked) {
 			continue
 		}
-		checked, due = route, time.Now().Add(strandedInterval)
+		checked = route
+		due = time.Now().Add(strandedInterval)
 		_, err := cluster.Gather(route.Parts, func(part cluster.RoutePart) (struct{}, error) {
 			return struct{}{}, c.checkStranded(ctx, topic, part)
 		})

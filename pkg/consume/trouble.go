@@ -64,19 +64,22 @@ func (a *attempts) retry(ctx context.Context, err error) bool {
 }
 
 func (a *attempts) fail(err error) {
-	t, now := a.troubles, time.Now()
+	t := a.troubles
+	now := time.Now()
 	t.mu.Lock()
 	current := t.current[a.subject]
 	if current == nil {
 		current = &trouble{since: now}
 		t.current[a.subject] = current
 	}
-	if a.failures++; a.failures == 1 {
+	a.failures++
+	if a.failures == 1 {
 		current.loops++
 	}
 	err = t.advise(err)
 	due := now.Sub(current.logged) >= reminderInterval || errors.Is(err, cluster.ErrDenied) && !errors.Is(current.err, cluster.ErrDenied)
-	if current.err = err; due {
+	current.err = err
+	if due {
 		current.logged = now
 	}
 	t.mu.Unlock()
@@ -102,7 +105,8 @@ func (a *attempts) stop() (lasted time.Duration, over bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	current := t.current[a.subject]
-	if current.loops--; current.loops > 0 {
+	current.loops--
+	if current.loops > 0 {
 		return 0, false
 	}
 	delete(t.current, a.subject)

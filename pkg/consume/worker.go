@@ -29,7 +29,8 @@ type job struct {
 // newJob reuses the memory of the last job that was settled.
 func (s *scheduler) newJob(l *ledger, entries []*entry, now time.Time) *job {
 	j := s.spare
-	if s.spare = nil; j == nil {
+	s.spare = nil
+	if j == nil {
 		j = &job{}
 	}
 	batch := make([]*message.Message, len(entries))
@@ -47,7 +48,8 @@ type jobList struct {
 }
 
 func (l *jobList) add(j *job) {
-	if j.older = l.newest; j.older == nil {
+	j.older = l.newest
+	if j.older == nil {
 		l.oldest = j
 	} else {
 		j.older.newer = j
@@ -85,7 +87,8 @@ func (s *scheduler) work(j *job) {
 	for fresh := true; j != nil; fresh = false {
 		ctx, cancel := context.WithCancelCause(s.ctx)
 		s.update(func() {
-			j.cancel, s.starting = cancel, s.starting && !fresh
+			j.cancel = cancel
+			s.starting = s.starting && !fresh
 			s.watch(j)
 		})
 		for first := true; j != nil && (first || ctx.Err() == nil); first = false {
@@ -108,7 +111,8 @@ func (s *scheduler) returned(j *job, result error) *job {
 	j.cancel = nil
 	now := s.settle(j, result)
 	clear(j.entries)
-	*j, s.spare = job{entries: j.entries[:0]}, j
+	*j = job{entries: j.entries[:0]}
+	s.spare = j
 	var next *job
 	if s.hasRoom() {
 		next = s.take(now)
@@ -141,7 +145,8 @@ func (s *scheduler) expire() {
 			s.watch(j)
 		default:
 			j.cancel(timeout)
-			if j.cancel = nil; !s.spec.ordered() {
+			j.cancel = nil
+			if !s.spec.ordered() {
 				j.abandoned = true
 				s.abandoned++
 				go s.update(func() { s.settle(j, timeout) })

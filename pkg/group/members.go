@@ -38,7 +38,8 @@ type Online struct {
 // Look asks the brokers, side by side, who is in a group. With an error, which joins those of the
 // brokers that could not say, the result still holds what the others said.
 func Look(ctx context.Context, reader *cluster.Reader, brokers []cluster.Broker, name string) (Online, error) {
-	presences, errs := make([]cluster.Presence, len(brokers)), make([]error, len(brokers))
+	presences := make([]cluster.Presence, len(brokers))
+	errs := make([]error, len(brokers))
 	var asking sync.WaitGroup
 	for i, broker := range brokers {
 		asking.Go(func() { presences[i], errs[i] = reader.Presence(ctx, broker, name) })
@@ -53,7 +54,9 @@ func Look(ctx context.Context, reader *cluster.Reader, brokers []cluster.Broker,
 
 // Add merges one broker's answer.
 func (o *Online) Add(broker cluster.Broker, presence cluster.Presence) {
-	o.Broadcast, o.Pull, o.Pop = o.Broadcast || presence.Broadcast, o.Pull || presence.Pull, o.Pop || presence.Pop
+	o.Broadcast = o.Broadcast || presence.Broadcast
+	o.Pull = o.Pull || presence.Pull
+	o.Pop = o.Pop || presence.Pop
 	for topic, filter := range presence.Subscriptions {
 		if o.Subscriptions == nil {
 			o.Subscriptions = cluster.Subscriptions{}
@@ -85,7 +88,9 @@ func (o *Online) Ask(ctx context.Context, reader *cluster.Reader, timeout time.D
 
 // AskMember asks one member, with or without a dump of its threads. timeout bounds each answer;
 // a member that says it is still warming up is waited for, up to cluster.WarmUp.
-func (o *Online) AskMember(ctx context.Context, reader *cluster.Reader, member Member, timeout time.Duration, withStack bool) (*cluster.RunningInfo, error) {
+func (o *Online) AskMember(
+	ctx context.Context, reader *cluster.Reader, member Member, timeout time.Duration, withStack bool,
+) (*cluster.RunningInfo, error) {
 	const pause = 500 * time.Millisecond
 	for waited := time.Duration(0); ; waited += pause {
 		asking, cancel := context.WithTimeoutCause(ctx, timeout, cluster.ErrTimeout)

@@ -41,9 +41,12 @@ func (o *Online) JudgeOwnership(queues []cluster.Queue) Ownership {
 		return judged
 	}
 	// Older pull consumers take a share of the queues, and do not say which.
-	tightLipped := func(m Member) bool { return m.Info == nil || m.Info.Settings().Pull && len(m.Info.Queues) == 0 }
-	owners, everyoneAnswered := o.Owners(), !slices.ContainsFunc(o.Members, tightLipped)
-	busy, perTopic, widest := map[string]bool{}, map[string]int{}, 0
+	hidesQueues := func(m Member) bool { return m.Info == nil || m.Info.Settings().Pull && len(m.Info.Queues) == 0 }
+	owners := o.Owners()
+	everyoneAnswered := !slices.ContainsFunc(o.Members, hidesQueues)
+	busy := map[string]bool{}
+	perTopic := map[string]int{}
+	widest := 0
 	for _, queue := range queues {
 		perTopic[queue.Topic]++
 		widest = max(widest, perTopic[queue.Topic])
@@ -58,7 +61,7 @@ func (o *Online) JudgeOwnership(queues []cluster.Queue) Ownership {
 		}
 	}
 	for _, member := range o.Members {
-		if widest > 0 && len(o.Members) > widest && !tightLipped(member) && !busy[member.ClientID] {
+		if widest > 0 && len(o.Members) > widest && !hidesQueues(member) && !busy[member.ClientID] {
 			judged.Idle = append(judged.Idle, member.ClientID)
 		}
 	}
@@ -102,7 +105,8 @@ func (o *Online) Variants() []Variant {
 		}
 		i := slices.IndexFunc(variants, func(v Variant) bool { return !Compare(v.Subscriptions, member.Info.Subscriptions).Conflicts() })
 		if i < 0 {
-			i, variants = len(variants), append(variants, Variant{Subscriptions: member.Info.Subscriptions})
+			i = len(variants)
+			variants = append(variants, Variant{Subscriptions: member.Info.Subscriptions})
 		}
 		variants[i].Members = append(variants[i].Members, member)
 	}

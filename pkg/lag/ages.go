@@ -55,13 +55,19 @@ func stretchesOf(places []*Queue) (stretches [][]*Queue) {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.ID, b.ID), cmp.Compare(a.next, b.next))
 	})
 	for len(places) > 0 {
-		first, n := places[0], 1
-		for n < len(places) && places[n].key() == first.key() && places[n].next-places[n-1].next <= maxGap && places[n].next-first.next < maxStretch {
+		first := places[0]
+		n := 1
+		for n < len(places) && joinsStretch(first, places[n-1], places[n]) {
 			n++
 		}
-		stretches, places = append(stretches, places[:n]), places[n:]
+		stretches = append(stretches, places[:n])
+		places = places[n:]
 	}
 	return stretches
+}
+
+func joinsStretch(first, previous, q *Queue) bool {
+	return q.key() == first.key() && q.next-previous.next <= maxGap && q.next-first.next < maxStretch
 }
 
 // readAges reads the first unconsumed message of every queue with a backlog, unless an earlier
@@ -70,7 +76,8 @@ func (s *survey) readAges(ctx context.Context, earlier storeTimes) {
 	missing := map[string][]*Queue{}
 	for q := range s.look.allQueues {
 		if known(q.Lag) > 0 && !q.has(Unreadable) && !q.has(Stranded) {
-			if q.storedAt = earlier[position{q.key(), q.next}]; q.storedAt.IsZero() {
+			q.storedAt = earlier[position{q.key(), q.next}]
+			if q.storedAt.IsZero() {
 				missing[q.Broker] = append(missing[q.Broker], q)
 			}
 		}
@@ -81,7 +88,8 @@ func (s *survey) readAges(ctx context.Context, earlier storeTimes) {
 			if _, denied := deniedTopics.Load(stretch[0].Topic); denied {
 				return none, nil
 			}
-			switch err = s.readStretch(ctx, b, stretch); {
+			err = s.readStretch(ctx, b, stretch)
+			switch {
 			case errors.Is(err, cluster.ErrDenied):
 				deniedTopics.Store(stretch[0].Topic, true)
 				s.mu.Lock()
@@ -112,14 +120,18 @@ func (s *survey) readAges(ctx context.Context, earlier storeTimes) {
 func (s *survey) readStretch(ctx context.Context, b *brokerView, stretch []*Queue) (err error) {
 	var shared map[int64]time.Time
 	if first, last := stretch[0], stretch[len(stretch)-1]; last.next > first.next {
-		if shared, err = s.reader.StoreTimes(ctx, b.Broker, first.key(), first.next, last.next-first.next+1); err != nil && !errors.Is(err, cluster.ErrBusy) {
+		shared, err = s.reader.StoreTimes(ctx, b.Broker, first.key(), first.next, last.next-first.next+1)
+		if err != nil && !errors.Is(err, cluster.ErrBusy) {
 			return err
 		}
 	}
 	for i, q := range stretch {
 		if i > 0 && q.next == stretch[i-1].next {
 			q.storedAt = stretch[i-1].storedAt
-		} else if q.storedAt = shared[q.next]; q.storedAt.IsZero() {
+			continue
+		}
+		q.storedAt = shared[q.next]
+		if q.storedAt.IsZero() {
 			stored, err := s.storedAt(ctx, b, q)
 			if err != nil {
 				return err

@@ -14,16 +14,16 @@ func WorkersNeeded(perSecond float64, batch int, perBatch time.Duration) int {
 	return int(math.Ceil(perSecond/float64(batch)*perBatch.Seconds() - roundingError))
 }
 
-// workforce is what a group's members say of their means. A figure that none gives is 0.
-type workforce struct {
+// memberCapacity is what a group's members say of their workers and batches. A figure that none gives is 0.
+type memberCapacity struct {
 	// members counts those that hold a queue, and workers their workers.
 	members, workers, batch int
 	perBatch                time.Duration
 	orderly                 bool
 }
 
-func (e explainer) workforce() workforce {
-	w := workforce{batch: 1}
+func (e explainer) memberCapacity() memberCapacity {
+	w := memberCapacity{batch: 1}
 	var timed, batchTimes time.Duration
 	everyCount := true
 	for _, member := range e.online.Members {
@@ -43,10 +43,14 @@ func (e explainer) workforce() workforce {
 		if member.Info.Orderly() && (workers == 0 || workers > held) {
 			workers = held // In order, a queue has one batch in hand at a time.
 		}
-		w.members, w.workers, everyCount = w.members+1, w.workers+workers, everyCount && workers > 0
-		w.batch, w.orderly = max(w.batch, member.Info.Batch()), w.orderly || member.Info.Orderly()
+		w.members = w.members + 1
+		w.workers = w.workers + workers
+		everyCount = everyCount && workers > 0
+		w.batch = max(w.batch, member.Info.Batch())
+		w.orderly = w.orderly || member.Info.Orderly()
 		if member.Info.BatchTime > 0 {
-			timed, batchTimes = timed+1, batchTimes+member.Info.BatchTime
+			timed = timed + 1
+			batchTimes = batchTimes + member.Info.BatchTime
 		}
 	}
 	if !everyCount {
@@ -60,20 +64,23 @@ func (e explainer) workforce() workforce {
 
 // capacity explains a group that works and does not gain on its backlog.
 func (e explainer) capacity() {
-	produce, consume := known(e.Produce), known(e.Consume)
+	produce := known(e.Produce)
+	consume := known(e.Consume)
 	if consume == 0 || produce == 0 || e.State != Growing && (e.State != Behind || !e.inTrouble()) {
 		return
 	}
 	rates := fmt.Sprintf("%s messages/s come in and %s/s are consumed", Rate(produce), Rate(consume))
 	growing := where(queuesOf(e.Topics), func(q *Queue) bool { return q.State == Growing })
 	if hot, queues := hottest(growing), e.widestTopic(); hot != nil && queues > 1 && *hot.Produce > 0.75*produce {
-		e.add("queue-hot", "one queue gets most of the messages", "More members will not help. Spread the producer's keys, or give that member more workers.",
+		e.add("queue-hot", "one queue gets most of the messages",
+			"More members will not help. Spread the producer's keys, or give that member more workers.",
 			e.lag("--queues", "--for", "30s"), rates, fmt.Sprintf("%s alone gets %s/s", hot.Name(), Rate(*hot.Produce)))
 		return
 	}
-	w, evidence := e.workforce(), []string{rates}
+	w := e.memberCapacity()
+	evidence := []string{rates}
 	if w.perBatch == 0 && w.workers > 0 {
-		// With a backlog all workers are busy, so the rate gives away their pace.
+		// With a backlog all workers are busy, so the rate shows how long a batch takes.
 		w.perBatch = time.Duration(float64(w.workers*w.batch) / consume * float64(time.Second))
 		evidence = append(evidence, "the members report no batch time yet, so it is estimated from that rate")
 	}
@@ -87,7 +94,8 @@ func (e explainer) capacity() {
 			w.perBatch = w.perBatch.Round(time.Millisecond)
 		}
 		needed := WorkersNeeded(produce, w.batch, w.perBatch)
-		line := fmt.Sprintf("%s/s in batches of %d at %s each needs %s", Rate(produce), w.batch, w.perBatch.Round(time.Microsecond), words.Count(needed, "worker"))
+		line := fmt.Sprintf("%s/s in batches of %d at %s each needs %s",
+			Rate(produce), w.batch, w.perBatch.Round(time.Microsecond), words.Count(needed, "worker"))
 		if w.workers > 0 {
 			line += fmt.Sprintf("; the group has %d", w.workers)
 			members = max(members, (needed*w.members+w.workers-1)/w.workers)
@@ -97,7 +105,7 @@ func (e explainer) capacity() {
 	e.add("capacity", "too little capacity", e.scalingAdvice(w, max(members, w.members+1)), e.lag("--for", "1m"), evidence...)
 }
 
-func (e explainer) scalingAdvice(w workforce, members int) string {
+func (e explainer) scalingAdvice(w memberCapacity, members int) string {
 	queues := e.widestTopic()
 	switch {
 	case w.members == 0:
@@ -106,7 +114,8 @@ func (e explainer) scalingAdvice(w workforce, members int) string {
 		return fmt.Sprintf("More members will not help: in order, each queue has one worker. The topic needs about %s, not %d.",
 			words.Count(int(math.Ceil(float64(queues)*known(e.Produce)/known(e.Consume))), "queue"), queues)
 	case members <= queues || !e.online.Divides():
-		return fmt.Sprintf("More members will help: run at least %d, not %d. So will more workers in each, or larger batches.", members, w.members)
+		return fmt.Sprintf("More members will help: run at least %d, not %d. So will more workers in each, or larger batches.",
+			members, w.members)
 	}
 	return fmt.Sprintf("More members alone will not do: it takes %d, and the topic has %s. It needs more queues, or each member more workers.",
 		members, words.Count(queues, "queue"))

@@ -101,8 +101,10 @@ func (e explainer) explain() {
 		e.capacity()
 	}
 	if len(ownership.Idle) > 0 {
-		e.add("members-idle", "there are more members than queues", "More members will not help. Give the topic more queues, or each member more workers.",
-			e.lag("--queues"), fmt.Sprintf("%s for %s", words.Count(*e.Members, "member"), words.Count(e.widestTopic(), "queue")), "without a queue: "+some(ownership.Idle))
+		e.add("members-idle", "there are more members than queues",
+			"More members will not help. Give the topic more queues, or each member more workers.",
+			e.lag("--queues"), fmt.Sprintf("%s for %s", words.Count(*e.Members, "member"), words.Count(e.widestTopic(), "queue")),
+			"without a queue: "+some(ownership.Idle))
 	}
 }
 
@@ -148,7 +150,7 @@ func (e explainer) nobodyOnline() {
 	}
 	waiting := words.Count(e.backlog(), "message") + " waiting"
 	if age := oldestOf(e.Queues()); known(age) > 0 {
-		waiting += ", the oldest for " + Span(*age)
+		waiting += ", the oldest for " + Duration(*age)
 	}
 	evidence := []string{"no broker lists a member", waiting}
 	if e.Consume != nil {
@@ -187,9 +189,11 @@ func (e explainer) disagreement() {
 func (e explainer) unsubscribed() {
 	for _, topic := range e.Topics {
 		if known(topic.Lag) > 0 && len(e.online.Subscriptions) > 0 && !e.subscribes(topic.Name) && len(e.online.Silent()) == 0 {
-			e.add("topic-unsubscribed", "no member subscribes to "+topic.Name, "Subscribe to it again, or skip its backlog if it is no longer wanted.",
+			e.add("topic-unsubscribed", "no member subscribes to "+topic.Name,
+				"Subscribe to it again, or skip its backlog if it is no longer wanted.",
 				e.command("reset", "-g", e.Name, "-t", topic.Name, "--to", "latest"),
-				"the group has offsets there, and "+words.Count(*topic.Lag, "message")+" waiting", "the members read "+group.Describe(e.online.Subscriptions))
+				"the group has offsets there, and "+words.Count(*topic.Lag, "message")+" waiting",
+				"the members read "+group.Describe(e.online.Subscriptions))
 		}
 	}
 }
@@ -210,7 +214,8 @@ func (e explainer) misdivided(subscribed []*Queue, ownership group.Ownership) {
 		e.add("queue-unowned", "nobody reads "+words.Count(len(unowned), "queue"), advice, e.lag("--queues"), firstLines(unowned)...)
 	}
 	if twice != nil {
-		e.add("queue-owned-twice", "several members read "+words.Count(len(twice), "queue")+", and get the same messages", advice, e.lag("--queues"), firstLines(twice)...)
+		e.add("queue-owned-twice", "several members read "+words.Count(len(twice), "queue")+", and get the same messages",
+			advice, e.lag("--queues"), firstLines(twice)...)
 	}
 }
 
@@ -239,7 +244,8 @@ func (e explainer) pinned() {
 		for _, q := range queues {
 			evidence = append(evidence, q.DescribeStall())
 		}
-		summary, evidence := "the offset is pinned", firstLines(evidence)
+		summary := "the offset is pinned"
+		evidence = firstLines(evidence)
 		for _, member := range e.online.Members {
 			if member.ClientID != owner {
 				continue
@@ -250,7 +256,8 @@ func (e explainer) pinned() {
 				evidence = append(evidence, firstLines(busyHandlers(e.stackOf(member), e.Name))...)
 			}
 		}
-		e.add("offset-pinned", summary, "One message that never finishes holds back its queue. Fix what the handler waits for, or restart that member.",
+		e.add("offset-pinned", summary,
+			"One message that never finishes holds back its queue. Fix what the handler waits for, or restart that member.",
 			e.peek(queues[0]), evidence...)
 	}
 }

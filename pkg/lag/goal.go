@@ -38,7 +38,8 @@ func (r Remainder) Drained() bool { return len(r.Groups) == 0 && r.Unknown == ""
 func (goal *Goal) Remaining(c *Cluster) Remainder {
 	var rest Remainder
 	if !c.Complete() {
-		rest.Unknown, rest.Unread = c.Errors[0], true
+		rest.Unknown = c.Errors[0]
+		rest.Unread = true
 	}
 	for _, g := range c.Groups {
 		switch {
@@ -55,7 +56,8 @@ func (goal *Goal) Remaining(c *Cluster) Remainder {
 				rest.Unknown = cmp.Or(rest.Unknown, g.Name+" has an offset beyond its queue's end; run the group once, or reset it")
 			}
 			if left := goal.left(g); !goal.within(g, left) {
-				rest.Messages, rest.Groups = rest.Messages+left, append(rest.Groups, g.Name)
+				rest.Messages = rest.Messages + left
+				rest.Groups = append(rest.Groups, g.Name)
 			}
 		}
 	}

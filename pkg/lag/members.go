@@ -15,17 +15,20 @@ func (m *Monitor) FindOwners(ctx context.Context, c *Cluster, wanted func(*Group
 	groups := slices.DeleteFunc(slices.Clone(c.Groups), func(g *Group) bool { return g.asked || g.Members == nil || !wanted(g) })
 	online := make([]*group.Online, len(groups))
 	for i, g := range groups {
-		g.asked, online[i] = true, &g.online
+		g.asked = true
+		online[i] = &g.online
 	}
 	group.AskAll(ctx, m.reader, online)
 	for _, g := range groups {
-		silent, owners := g.online.Silent(), g.online.Owners()
+		silent := g.online.Silent()
+		owners := g.online.Owners()
 		if len(silent) > 0 {
 			c.Errors = append(c.Errors, fmt.Sprintf("%s of %s did not answer: %v", words.Count(len(silent), "member"), g.Name, silent[0].Err))
 		}
 		allKnown := len(silent) == 0 && (g.online.Divides() || *g.Members == 0 && !g.Has(HiddenMembers))
 		for q := range g.Queues() {
-			if q.Owners = owners[q.key()]; q.Owners == nil && allKnown {
+			q.Owners = owners[q.key()]
+			if q.Owners == nil && allKnown {
 				q.Owners = []string{}
 			}
 		}
@@ -59,9 +62,10 @@ func (g *Group) Stalled() []*Queue {
 
 // DescribeStall says where a stalled queue stands, for how long, and who holds it.
 func (q *Queue) DescribeStall() string {
-	text := fmt.Sprintf("%s has stood at offset %d for %s with %s waiting", q.Name(), q.next, Span(q.still.Seconds()), words.Count(known(q.Lag), "message"))
+	text := fmt.Sprintf("%s has stood at offset %d for %s with %s waiting",
+		q.Name(), q.next, Duration(q.still.Seconds()), words.Count(known(q.Lag), "message"))
 	if q.OldestAge != nil {
-		text += ", the oldest " + Span(*q.OldestAge) + " old"
+		text += ", the oldest " + Duration(*q.OldestAge) + " old"
 	}
 	switch {
 	case len(q.Owners) > 0:

@@ -26,7 +26,9 @@ var (
 	groupDiff      = series{"rocketmq_group_diff", "Messages that the group has yet to consume.", diffLabels}
 	retryDiff      = series{"rocketmq_group_retrydiff", "Retries that the group has yet to consume.", diffLabels}
 	deadLetterDiff = series{"rocketmq_group_dlqdiff", "Dead letters that the group has.", diffLabels}
-	latency        = series{"rocketmq_group_get_latency_by_storetime", "Milliseconds since the oldest unconsumed message was stored.", brokerLabels}
+	latency        = series{
+		"rocketmq_group_get_latency_by_storetime", "Milliseconds since the oldest unconsumed message was stored.", brokerLabels,
+	}
 	consumerOffset = series{"rocketmq_consumer_offset", "Sum of the offsets that the group reads next.", brokerLabels}
 	consumerRate   = series{"rocketmq_consumer_tps", "Messages consumed a second.", brokerLabels}
 	producerOffset = series{"rocketmq_producer_offset", "Sum of the ends of the topic's queues.", "broker topic"}
@@ -48,9 +50,13 @@ var (
 	groupAge      = series{"mqdual_lag_group_oldest_age_seconds", "Seconds since the oldest unconsumed message was stored.", "group"}
 	groupTimeLeft = series{"mqdual_lag_group_time_left_seconds", "Seconds until a draining group has caught up.", "group"}
 	retryWaiting  = series{"mqdual_lag_group_retries_waiting", "Retries that wait out their delay, and so are not in retrydiff.", "group"}
-	retentionUsed = series{"mqdual_lag_group_retention_ratio", "Age of the oldest unconsumed message or dead letter, over the broker's retention time.", "group"}
-	queueLag      = series{"mqdual_lag_queue_messages", "Messages that the group has yet to consume in the queue.", "group topic broker queue"}
-	queueStall    = series{"mqdual_lag_queue_stalled_seconds", "How long a stalled queue's offset has stood still.", "group topic broker queue"}
+	retentionUsed = series{
+		"mqdual_lag_group_retention_ratio", "Age of the oldest unconsumed message or dead letter, over the broker's retention time.", "group",
+	}
+	queueLag   = series{"mqdual_lag_queue_messages", "Messages that the group has yet to consume in the queue.", "group topic broker queue"}
+	queueStall = series{
+		"mqdual_lag_queue_stalled_seconds", "How long a stalled queue's offset has stood still.", "group topic broker queue",
+	}
 )
 
 // Exporter is a prometheus.Collector of the latest look at each cluster. A scrape contacts no

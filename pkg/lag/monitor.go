@@ -98,7 +98,8 @@ func (s *survey) findBrokers(ctx context.Context) {
 	for _, broker := range view.Brokers {
 		b := &brokerView{Broker: broker}
 		if broker.Master == "" && len(broker.Slaves) > 0 {
-			b.Master, b.stale = broker.Slaves[0], true
+			b.Master = broker.Slaves[0]
+			b.stale = true
 			s.fail("", fmt.Sprintf("the master of broker %s is down; its figures are stale, from the slave %s", broker.Name, b.Master))
 		}
 		s.brokers = append(s.brokers, b)

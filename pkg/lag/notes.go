@@ -64,7 +64,7 @@ func (s *survey) annotate(g *Group) {
 		g.note(OverLimit, "lag %s is over the limit of %s", humanize.Comma(g.LagAtLeast), humanize.Comma(*limit))
 	}
 	if limit := g.limits.MaxAge; limit != nil && known(g.OldestAge) > limit.Seconds() {
-		g.note(OverLimit, "age %s is over the limit of %s", Span(*g.OldestAge), Span(limit.Seconds()))
+		g.note(OverLimit, "age %s is over the limit of %s", Duration(*g.OldestAge), Duration(limit.Seconds()))
 	}
 	if g.online.Broadcast {
 		g.note(Untracked, "broadcast, not tracked by broker: each member keeps its own offsets")
@@ -95,7 +95,8 @@ func (g *Group) noteQueues() {
 		g.note(Expired, "%s expired before being consumed, in %s", total(queues, func(q *Queue) *int64 { return q.Expired }), nameQueues(queues))
 	}
 	if queues := marked(OutOfRange); queues != nil {
-		q, fault := queues[0], "out of range"
+		q := queues[0]
+		fault := "out of range"
 		if q.overflow != "" && *q.Committed <= *q.Max {
 			fault = "outdated"
 		}
@@ -130,12 +131,15 @@ func (s *survey) noteRetention(g *Group) {
 				continue
 			}
 			if share := *q.OldestAge / kept.Seconds(); share >= used {
-				used, age, retention = share, *q.OldestAge, kept
+				used = share
+				age = *q.OldestAge
+				retention = kept
 				g.retentionUsed = new(max(known(g.retentionUsed), share))
 			}
 		}
 		if used >= retentionWarning {
-			g.note(Retention, "the oldest %s is %s old, and the broker deletes messages after %s", part.what, Span(age), Span(retention.Seconds()))
+			g.note(Retention, "the oldest %s is %s old, and the broker deletes messages after %s",
+				part.what, Duration(age), Duration(retention.Seconds()))
 		}
 	}
 }
@@ -148,8 +152,8 @@ func nameQueues(queues []*Queue) string {
 	return fmt.Sprintf("%s and %d more", queues[0].Name(), len(queues)-1)
 }
 
-// Span writes seconds in their two largest units, as in 45s, 3m20s or 2d4h.
-func Span(seconds float64) string {
+// Duration writes seconds in their two largest units, as in 45s, 3m20s or 2d4h.
+func Duration(seconds float64) string {
 	if seconds > 0 && seconds < 1 {
 		return fmt.Sprintf("%.0fms", seconds*1000)
 	}

@@ -15,7 +15,7 @@ type Options struct {
 	Settings       config.Lag
 	// Limits win over those of Settings.
 	Limits config.LagLimits
-	// Window is the span that rates and trends cover. With 0, each look is judged alone.
+	// Window is the period that rates and trends cover. With 0, each look is judged alone.
 	Window time.Duration
 	// AllTopics also reads the topics that no group consumes, for the producers' metrics.
 	AllTopics bool
@@ -36,7 +36,8 @@ func (o Options) CheckMatched(looks []*Cluster) error {
 		if !c.Complete() {
 			return nil
 		}
-		allGroups, allTopics = append(allGroups, c.groupNames...), append(allTopics, c.topicNames...)
+		allGroups = append(allGroups, c.groupNames...)
+		allTopics = append(allTopics, c.topicNames...)
 		for _, g := range c.Groups {
 			groups = append(groups, g.Name)
 			for _, topic := range g.Topics {

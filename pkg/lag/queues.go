@@ -50,7 +50,8 @@ func (s *survey) readQueues(ctx context.Context) {
 // findTopics takes a group's topics from its offsets as well as from its subscription, which is
 // gone while it is offline and partial while its members disagree.
 func (s *survey) findTopics(g *Group) {
-	retry, dead := cluster.RetryPrefix+g.Name, cluster.DeadLetterPrefix+g.Name
+	retry := cluster.RetryPrefix + g.Name
+	dead := cluster.DeadLetterPrefix + g.Name
 	read := map[string]bool{}
 	for topic := range g.online.Subscriptions {
 		read[topic] = true
@@ -80,7 +81,8 @@ func (s *survey) findTopics(g *Group) {
 		// POP retries through one topic for each that is read, whose name could also be another group's.
 		for _, suffix := range []string{"_" + topic, "+" + topic} {
 			if s.hasTopic(retry+suffix) && (read[retry+suffix] || !s.hasGroup(g.Name+suffix)) {
-				g.RetryTopics, g.online.Pop = append(g.RetryTopics, Topic{Name: retry + suffix}), true
+				g.RetryTopics = append(g.RetryTopics, Topic{Name: retry + suffix})
+				g.online.Pop = true
 				delete(read, retry+suffix)
 			}
 		}
@@ -141,12 +143,14 @@ func (s *survey) place(g *Group, topic *Topic, route *cluster.Route) {
 		settings, exists := b.Topics[topic.Name]
 		// A slave may not have copied the topic yet.
 		if !b.listed || b.stale && !exists {
-			settings, exists = cluster.TopicConfig{}, false
+			settings = cluster.TopicConfig{}
+			exists = false
 			// Routes say nothing of a broker that the name servers have forgotten.
 			allKnown = allKnown && route != nil && b.Master != ""
 			for _, part := range partsOf(route) {
 				if part.Broker.Name == b.Name {
-					settings, exists = part.TopicConfig, true
+					settings = part.TopicConfig
+					exists = true
 				}
 			}
 		}
@@ -185,7 +189,8 @@ func (b *brokerView) queue(g *Group, key cluster.Queue, settings cluster.TopicCo
 	if !read {
 		return q
 	}
-	q.Min, q.Max = &held.Min, &held.Max
+	q.Min = &held.Min
+	q.Max = &held.Max
 	if g.online.Broadcast {
 		q.State = Broadcast
 		return q
@@ -193,19 +198,24 @@ func (b *brokerView) queue(g *Group, key cluster.Queue, settings cluster.TopicCo
 	backlog := group.BacklogOf(held, q.Committed)
 	resumption, lost := b.resumptions[g.Name][key]
 	if backlog.Overflow && !b.stale && !canPull {
-		resumption, lost = cluster.Resumption{Next: held.Max - held.Unread(*q.Committed), Replaced: true}, true
+		resumption = cluster.Resumption{Next: held.Max - held.Unread(*q.Committed), Replaced: true}
+		lost = true
 	}
 	if backlog.Overflow && !b.stale && !lost {
 		q.Notes = append(q.Notes, OutOfRange)
 		return q
 	}
 	if lost {
-		backlog.Next, backlog.Lag, q.overflow = resumption.Next, held.Max-resumption.Next, resumption.Reason()
+		backlog.Next = resumption.Next
+		backlog.Lag = held.Max - resumption.Next
+		q.overflow = resumption.Reason()
 	}
 	if key.QueueId >= settings.ReadQueues {
 		q.Stranded = backlog.Lag
 	}
-	q.next, q.Lag, q.Expired = backlog.Next, &backlog.Lag, &backlog.Expired
+	q.next = backlog.Next
+	q.Lag = &backlog.Lag
+	q.Expired = &backlog.Expired
 	mark := func(kind Kind, applies bool) {
 		if applies {
 			q.Notes = append(q.Notes, kind)

@@ -59,7 +59,9 @@ type Cluster struct {
 }
 
 func newCluster(name string, errors ...string) *Cluster {
-	return &Cluster{Name: name, At: time.Now(), Errors: append([]string{}, errors...), Warnings: []string{}, Brokers: []Broker{}, Groups: []*Group{}}
+	return &Cluster{
+		Name: name, At: time.Now(), Errors: append([]string{}, errors...), Warnings: []string{}, Brokers: []Broker{}, Groups: []*Group{},
+	}
 }
 
 // Unanswered stands for a cluster whose first look has not ended.

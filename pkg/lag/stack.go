@@ -20,9 +20,10 @@ var (
 	// handlerCaller is the frame from which each client calls the application's handler.
 	handlerCaller = regexp.MustCompile(`ConsumeRequest\.run|\(\*pushConsumer\)\.consumeInner|pkg/consume\.\(\*scheduler\)\.call`)
 	// platformFrame is a frame of Java's or Go's own library.
-	platformFrame = regexp.MustCompile(`^(?:java|jdk|sun)\.|^(?:runtime|sync|time|internal|syscall|net|os|io|bufio|context|database|crypto)[./]`)
-	javaModule    = regexp.MustCompile(`^[\w.@+-]*//?`)
-	goArguments   = regexp.MustCompile(`\([^()]*\)$|\+0x[0-9a-f]+$`)
+	platformFrame = regexp.MustCompile(`^(?:java|jdk|sun)\.|` +
+		`^(?:runtime|sync|time|internal|syscall|net|os|io|bufio|context|database|crypto)[./]`)
+	javaModule  = regexp.MustCompile(`^[\w.@+-]*//?`)
+	goArguments = regexp.MustCompile(`\([^()]*\)$|\+0x[0-9a-f]+$`)
 )
 
 // thread is one or more threads with the same stack.

@@ -57,7 +57,8 @@ func (s *survey) fail(kind, text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if kind == "" || !s.reported[kind] {
-		s.reported[kind], s.look.Errors = true, append(s.look.Errors, text)
+		s.reported[kind] = true
+		s.look.Errors = append(s.look.Errors, text)
 	}
 }
 
@@ -97,7 +98,8 @@ func (s *survey) readCatalogs(ctx context.Context) {
 	s.onBrokers(func(b *brokerView) error {
 		all, err := s.reader.Inventory(ctx, b.Broker)
 		b.Inventory = all
-		if b.listed = err == nil; b.listed && b.SettingsErr != nil {
+		b.listed = err == nil
+		if b.listed && b.SettingsErr != nil {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.look.Warnings = append(s.look.Warnings, "retention is not checked: "+b.SettingsErr.Error())

@@ -41,7 +41,7 @@ type groupTrend struct {
 }
 
 type queueTrend struct {
-	// points span the window, and begin with the last one before it.
+	// points cover the window, and begin with the last one before it.
 	points    []point
 	max, next int64
 	committed *int64
@@ -111,7 +111,8 @@ func (t *trends) addGroup(trend *groupTrend, g *Group, now time.Time) {
 	maps.DeleteFunc(trend.queues, func(_ cluster.Queue, past *queueTrend) bool {
 		return now.Sub(past.points[len(past.points)-1].at) > t.window
 	})
-	trend.seen, trend.wasEmpty = now, empty
+	trend.seen = now
+	trend.wasEmpty = empty
 	trend.history = extend(trend.history, g.LagAtLeast, g.Lag != nil)
 	g.History = trend.history
 
@@ -149,7 +150,8 @@ func (g *Group) applyTrend() {
 	case found[Growing]:
 		g.State = Growing
 	case found[Draining] && gain > 0:
-		g.State, g.TimeLeft = Draining, new(math.Ceil(float64(g.LagAtLeast)/gain))
+		g.State = Draining
+		g.TimeLeft = new(math.Ceil(float64(g.LagAtLeast) / gain))
 	}
 }
 
@@ -158,14 +160,16 @@ func (p *queueTrend) add(q *Queue, now time.Time, window time.Duration) (advance
 	current := point{at: now, lag: *q.Lag}
 	if len(p.points) > 0 {
 		last := p.points[len(p.points)-1]
-		current.produced, current.consumed = last.produced+max(*q.Max-p.max, 0), last.consumed
+		current.produced = last.produced + max(*q.Max-p.max, 0)
+		current.consumed = last.consumed
 		// Neither expiry nor a first offset at the queue's end is consumption.
 		if p.committed != nil {
 			current.consumed += max(q.next-max(p.next, *q.Min), 0)
 		}
 		advanced = q.hasOffset() && (p.committed == nil || *q.Committed > *p.committed)
 		if q.next < min(p.next, *q.Max) {
-			p.rewoundFrom, p.rewoundAt = p.next, now
+			p.rewoundFrom = p.next
+			p.rewoundAt = now
 		}
 		moved := known(q.Committed) != known(p.committed)
 		if p.committed == nil {
@@ -177,7 +181,9 @@ func (p *queueTrend) add(q *Queue, now time.Time, window time.Duration) (advance
 	} else {
 		p.stillSince = now
 	}
-	p.max, p.next, p.committed = *q.Max, q.next, nil
+	p.max = *q.Max
+	p.next = q.next
+	p.committed = nil
 	if q.hasOffset() {
 		p.committed = new(*q.Committed)
 	}
@@ -190,21 +196,24 @@ func (p *queueTrend) add(q *Queue, now time.Time, window time.Duration) (advance
 
 // judge sets a queue's rates and state. attended says that somebody is there to consume it.
 func (t *trends) judge(q *Queue, past *queueTrend, now time.Time, attended bool) {
-	first, last := past.points[0], past.points[len(past.points)-1]
-	span := last.at.Sub(first.at)
-	if span <= 0 {
+	first := past.points[0]
+	last := past.points[len(past.points)-1]
+	elapsed := last.at.Sub(first.at)
+	if elapsed <= 0 {
 		return
 	}
-	produced, consumed := float64(last.produced-first.produced), float64(last.consumed-first.consumed)
-	q.Rates = Rates{Produce: new(produced / span.Seconds()), Consume: new(consumed / span.Seconds())}
+	produced := float64(last.produced - first.produced)
+	consumed := float64(last.consumed - first.consumed)
+	q.Rates = Rates{Produce: new(produced / elapsed.Seconds()), Consume: new(consumed / elapsed.Seconds())}
 	if last.lag == 0 {
 		return
 	}
 	q.still = now.Sub(past.stillSince)
-	// Commits come in steps, so the lag is a saw. Its low points show the trend, and one dip early on does not hide it.
+	// The lag drops at each commit and rises in between. So the trend compares its lowest value in each half of the window.
 	half := len(past.points) / 2
 	change := lowest(past.points[half:]) - lowest(past.points[:half])
-	noise, uncommitted := steadyShare*produced, *q.Produce*CommitInterval.Seconds()
+	noise := steadyShare * produced
+	uncommitted := *q.Produce * CommitInterval.Seconds()
 	switch {
 	case attended && q.still >= t.stallAfter:
 		q.State = Stalled
@@ -213,7 +222,7 @@ func (t *trends) judge(q *Queue, past *queueTrend, now time.Time, attended bool)
 	case !attended:
 	case consumed-produced > noise && float64(first.lag) > uncommitted:
 		q.State = Draining
-	case produced-consumed > noise && change > 0 && float64(last.lag) > uncommitted && (consumed > 0 || span > CommitInterval):
+	case produced-consumed > noise && change > 0 && float64(last.lag) > uncommitted && (consumed > 0 || elapsed > CommitInterval):
 		q.State = Growing
 	}
 }

@@ -190,7 +190,7 @@ func FuzzStackDump(f *testing.F) {
 }
 
 func TestSpansAndRates(t *testing.T) {
-	got := []string{Span(0), Span(0.25), Span(59.9), Span(200), Span(3600), Span(187200), Rate(0), Rate(0.26), Rate(9.99), Rate(1999.6)}
+	got := []string{Duration(0), Duration(0.25), Duration(59.9), Duration(200), Duration(3600), Duration(187200), Rate(0), Rate(0.26), Rate(9.99), Rate(1999.6)}
 	if want := strings.Fields("0s 250ms 59s 3m20s 1h 2d4h 0 0.3 10 2,000"); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

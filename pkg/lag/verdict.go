@@ -44,13 +44,16 @@ func (s *survey) total(g *Group) {
 	allListed := s.whole() && g.Members != nil
 	if g.online.Broadcast {
 		if allListed {
-			g.RetryLag, g.RetryWaiting, g.DeadLetters = new(int64(0)), new(int64(0)), new(int64(0))
+			g.RetryLag = new(int64(0))
+			g.RetryWaiting = new(int64(0))
+			g.DeadLetters = new(int64(0))
 		}
 		return
 	}
 	s.totalRetries(g, allListed)
 	if allListed {
-		g.Lag, g.OldestAge = lagOfTopics(g.Topics), oldestOf(queuesOf(g.Topics))
+		g.Lag = lagOfTopics(g.Topics)
+		g.OldestAge = oldestOf(queuesOf(g.Topics))
 		g.DeadLetters = lagOfTopics(g.deadLetters)
 	}
 }
@@ -59,7 +62,8 @@ func (s *survey) total(g *Group) {
 func (g *Group) stateNow() State {
 	committed, stale := false, false
 	for q := range queuesOf(g.Topics) {
-		committed, stale = committed || q.hasOffset(), stale || q.has(Stale)
+		committed = committed || q.hasOffset()
+		stale = stale || q.has(Stale)
 	}
 	switch {
 	case g.online.Broadcast:

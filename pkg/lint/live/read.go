@@ -54,7 +54,8 @@ func Read(ctx context.Context, model *lint.Model, clusters []config.Cluster, opt
 	}
 	reading.Wait()
 	for _, v := range visits {
-		model.Clusters, model.Consumers = append(model.Clusters, v.Cluster), append(model.Consumers, v.consumers()...)
+		model.Clusters = append(model.Clusters, v.Cluster)
+		model.Consumers = append(model.Consumers, v.consumers()...)
 	}
 	return ctx.Err()
 }
@@ -116,7 +117,8 @@ func (v *visit) keepTo(nameServer string) error {
 		return err
 	}
 	v.reader.Close()
-	v.reader, v.Notes = reader, []string{"Only the brokers that " + nameServer + " knows were read."}
+	v.reader = reader
+	v.Notes = []string{"Only the brokers that " + nameServer + " knows were read."}
 	return nil
 }
 
@@ -151,7 +153,8 @@ func (v *visit) chooseGroups() {
 	}
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		asked := len(v.Options.Groups) == 0 || slices.ContainsFunc(v.Options.Groups, func(glob string) bool { return config.MatchGlob(glob, name) })
+		matches := func(glob string) bool { return config.MatchGlob(glob, name) }
+		asked := len(v.Options.Groups) == 0 || slices.ContainsFunc(v.Options.Groups, matches)
 		if asked && !config.IsSystemGroup(name) {
 			v.Cluster.Groups = append(v.Cluster.Groups, &lint.Group{Online: group.Online{Name: name}})
 		}
@@ -205,7 +208,8 @@ func (v *visit) countHistory(ctx context.Context) {
 		}
 	}
 	slices.Sort(topics)
-	topics, v.Held = slices.Compact(topics), map[string]int64{}
+	topics = slices.Compact(topics)
+	v.Held = map[string]int64{}
 	counts, err := cluster.Each(topics, func(topic string) (count int64, _ error) {
 		for _, b := range v.Brokers {
 			if _, exists := b.Topics[topic]; !exists {

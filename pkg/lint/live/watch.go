@@ -20,13 +20,13 @@ const (
 	// rebalance outlasts the 20 s after which an official client divides the queues anew, even if it
 	// has missed the broker's notice.
 	rebalance = 25 * time.Second
-	// secondChance outlasts the rest that a silent member is given, so that it is really asked again.
-	secondChance = 6 * time.Second
+	// askAgainAfter outlasts the pause after a member's timeout, so that it is really asked again.
+	askAgainAfter = 6 * time.Second
 	// settleFactor is how many times its usual wait a group may take to hold still.
 	settleFactor = 3
 )
 
-// watched is a group that is looked at until it seems well, or has stayed unwell for long enough.
+// watched is a group that is looked at until it shows no fault, or has shown the same one for long enough.
 type watched struct {
 	*lint.Group
 	// state is what it looked like last, and since is when it first looked so.
@@ -46,7 +46,8 @@ func (v *visit) watch(ctx context.Context) {
 	for open := slices.Clone(all); len(open) > 0; {
 		asked := time.Now()
 		v.look(ctx, open)
-		answered, first := time.Now(), began.IsZero()
+		answered := time.Now()
+		first := began.IsZero()
 		if first {
 			began = answered
 		}
@@ -79,12 +80,14 @@ func (v *visit) settled(g *watched, began, asked, answered time.Time) bool {
 		state += fmt.Sprint(m.ClientID, len(m.Twins), m.Info == nil)
 	}
 	if state != g.state {
-		g.state, g.since = state, answered
+		g.state = state
+		g.since = answered
 	}
-	if g.Stood = max(asked.Sub(g.since), 0); g.Stood >= wait {
+	g.Stood = max(asked.Sub(g.since), 0)
+	if g.Stood >= wait {
 		return true
 	}
-	g.Unsettled = asked.Sub(began) > settleFactor*max(wait, cmp.Or(v.Settle, rebalance), secondChance)
+	g.Unsettled = asked.Sub(began) > settleFactor*max(wait, cmp.Or(v.Settle, rebalance), askAgainAfter)
 	return g.Unsettled
 }
 
@@ -95,7 +98,7 @@ func (v *visit) waitFor(g *lint.Group) (wait time.Duration) {
 		wait = pause
 	}
 	if slices.ContainsFunc(g.Silent(), func(m group.Member) bool { return !errors.Is(m.Err, cluster.ErrDenied) }) {
-		wait = secondChance
+		wait = askAgainAfter
 	}
 	switch {
 	case !misdivided || g.Misdivided() != "":
@@ -115,7 +118,8 @@ func (v *visit) look(ctx context.Context, groups []*watched) {
 		err      error
 		given    bool
 	}
-	answers, failures := make([][]answer, len(v.Brokers)), make([]error, len(v.Brokers))
+	answers := make([][]answer, len(v.Brokers))
+	failures := make([]error, len(v.Brokers))
 	var asking sync.WaitGroup
 	for i, b := range v.Brokers {
 		asking.Go(func() {
@@ -136,7 +140,9 @@ func (v *visit) look(ctx context.Context, groups []*watched) {
 
 	online := make([]*group.Online, len(groups))
 	for j, g := range groups {
-		*g.Group, g.failures, online[j] = lint.Group{Online: group.Online{Name: g.Name}}, nil, &g.Online
+		*g.Group = lint.Group{Online: group.Online{Name: g.Name}}
+		g.failures = nil
+		online[j] = &g.Online
 		for i, b := range v.Brokers {
 			g.Add(b.Broker, answers[i][j].presence)
 			g.Pop = g.Pop || b.PopGroups[g.Name]
@@ -170,7 +176,8 @@ func (v *visit) reportUnchecked(g *watched) {
 		v.unchecked(g.Name, "", err.Error())
 	}
 	if g.Unsettled {
-		v.unchecked(g.Name, "", "its members or their queues kept changing, so who reads which queue was not judged; try again once it is deployed")
+		v.unchecked(g.Name, "", "its members or their queues kept changing, so who reads which queue was not judged; "+
+			"try again once it is deployed")
 	}
 	for _, m := range g.Members {
 		client := lint.NewClient(m.Connection)

@@ -108,7 +108,7 @@ func statusNotes(colours ui.Palette, c control.Consumer) (notes []string) {
 			keys = ", keys " + strings.Join(call.Keys, " ")
 		}
 		note(label, fmt.Sprintf(", %s on message %s (%s %s:%d offset %d%s, attempt %d)",
-			lag.Span(call.AgeSeconds), call.ID, call.Topic, call.Broker, call.Queue, call.Offset, keys, call.Attempt))
+			lag.Duration(call.AgeSeconds), call.ID, call.Topic, call.Broker, call.Queue, call.Offset, keys, call.Attempt))
 	}
 	if c.HeldBack > 0 {
 		note("", "held back, as they came from the bridge's target: "+humanize.Comma(int64(c.HeldBack)))
@@ -125,7 +125,7 @@ func statusNotes(colours ui.Palette, c control.Consumer) (notes []string) {
 	return notes
 }
 
-// shortSpan is lag.Span with the precision that a handler's time needs.
+// shortSpan is lag.Duration with the precision that a handler's time needs.
 func shortSpan(seconds float64) string {
 	switch {
 	case seconds > 0 && seconds < 0.0001:
@@ -135,7 +135,7 @@ func shortSpan(seconds float64) string {
 	case seconds >= 1 && seconds < 10:
 		return fmt.Sprintf("%.1fs", seconds)
 	}
-	return lag.Span(seconds)
+	return lag.Duration(seconds)
 }
 
 func describeLimits(settings control.Settings) string {
@@ -157,7 +157,7 @@ func describeLimits(settings control.Settings) string {
 }
 
 func describeProcess(process control.Process) string {
-	uptime := lag.Span(time.Since(process.Started).Seconds())
+	uptime := lag.Duration(time.Since(process.Started).Seconds())
 	return fmt.Sprintf("pid %d, up %s, %s", process.PID, uptime, cmp.Or(process.Config, "no config file"))
 }
 

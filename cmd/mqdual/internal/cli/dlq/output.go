@@ -23,7 +23,7 @@ func writeKinds(w io.Writer, colours ui.Palette, zone *time.Location, kinds []dl
 	for i, kind := range kinds {
 		rows[i] = []string{
 			ui.Safe(kind.Topic), ui.Safe(cmp.Or(kind.Tag, "-")), humanize.Comma(kind.Count),
-			lag.Span(kind.OldestAgeSeconds), lag.Span(kind.NewestAgeSeconds), describeExpiry(kind.Expires, zone, colours),
+			lag.Duration(kind.OldestAgeSeconds), lag.Duration(kind.NewestAgeSeconds), describeExpiry(kind.Expires, zone, colours),
 		}
 	}
 	return ui.WriteTable(w, []string{"TOPIC", "TAG", "COUNT", "OLDEST", "NEWEST", "DELETED FROM"}, rows, 2, 3, 4)
@@ -37,7 +37,7 @@ func describeExpiry(expires *time.Time, zone *time.Location, colours ui.Palette)
 	if left <= 0 {
 		return colours.Bad(at + " (at any moment)")
 	}
-	at += " (in " + lag.Span(left.Seconds()) + ")"
+	at += " (in " + lag.Duration(left.Seconds()) + ")"
 	if left < 24*time.Hour {
 		return colours.Warn(at)
 	}

@@ -119,7 +119,7 @@ func (v *view) Table(w io.Writer, entry *change.Entry, withFacts bool) error {
 	write.Fact(out, "Filter", ui.Safe(cmp.Or(describeFilter(record.Filter), "none")))
 	send := colours.Bold(words.Count(record.Selected, "dead letter"))
 	if v.rate > 0 && record.Selected > 0 {
-		send += fmt.Sprintf(" at %s a second, in about %s", humanize.Commaf(v.rate), lag.Span(max(float64(record.Selected)/v.rate, 1)))
+		send += fmt.Sprintf(" at %s a second, in about %s", humanize.Commaf(v.rate), lag.Duration(max(float64(record.Selected)/v.rate, 1)))
 	}
 	write.Fact(out, "Redrive", send)
 	if record.RedrivenBefore > 0 {

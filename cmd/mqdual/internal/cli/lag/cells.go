@@ -64,7 +64,7 @@ func ageCell(seconds *float64, backlog *int64) string {
 	case backlog != nil && *backlog == 0:
 		return "-"
 	}
-	return lag.Span(*seconds)
+	return lag.Duration(*seconds)
 }
 
 func rateCell(perSecond *float64) string {

@@ -19,7 +19,7 @@ func (s *session) runOnce(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if s.window > 0 && ui.IsTerminal(s.Err) {
-		fmt.Fprintf(s.Err, "Watching for up to %s...\n", lag.Span(s.window.Seconds()))
+		fmt.Fprintf(s.Err, "Watching for up to %s...\n", lag.Duration(s.window.Seconds()))
 	}
 	firstLooks, results := s.monitors.Measure(ctx, lag.Measurement{Interval: s.interval, WholeWindow: s.For > 0, Inquire: s.inquire})
 

@@ -71,7 +71,7 @@ func (s *screen) panelRows(groups []*lag.Group, width int) []string {
 	for i, g := range groups {
 		state := paintState(s.colours, g)
 		if g.TimeLeft != nil {
-			state += " " + lag.Span(*g.TimeLeft)
+			state += " " + lag.Duration(*g.TimeLeft)
 		}
 		trend := sparkline(g.History, trendWidth)
 		if g.State == lag.Broadcast {

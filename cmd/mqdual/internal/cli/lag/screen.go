@@ -89,7 +89,7 @@ func (s *screen) View() tea.View {
 		}
 		bands = append(bands, lipgloss.JoinHorizontal(lipgloss.Top, panels...))
 	}
-	help := fmt.Sprintf(" q quit  ↑↓ scroll  every %s, trends over %s", lag.Span(s.interval.Seconds()), lag.Span(s.window.Seconds()))
+	help := fmt.Sprintf(" q quit  ↑↓ scroll  every %s, trends over %s", lag.Duration(s.interval.Seconds()), lag.Duration(s.window.Seconds()))
 	view := tea.NewView(strings.Join(append(bands, s.colours.Faint(ansi.Truncate(help, s.width, "…"))), "\n"))
 	view.AltScreen = true
 	return view

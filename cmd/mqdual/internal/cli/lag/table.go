@@ -192,7 +192,7 @@ func roomForFirst(widths []int, line int) int {
 
 func (t *table) details(g *lag.Group) {
 	if g.TimeLeft != nil {
-		t.prose(4, t.colours.Faint, "about "+lag.Span(*g.TimeLeft)+" left")
+		t.prose(4, t.colours.Faint, "about "+lag.Duration(*g.TimeLeft)+" left")
 	}
 	for _, note := range g.Notes {
 		paint := t.colours.Faint

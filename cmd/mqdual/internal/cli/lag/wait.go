@@ -45,13 +45,13 @@ func (s *session) runWait(ctx context.Context) error {
 	if !drain.Complete() {
 		code = base.ExitIncomplete
 	}
-	return fmt.Errorf("not drained after %s: %s%w", lag.Span(timeout.Seconds()), describeRemainders(drain.Remainders), code)
+	return fmt.Errorf("not drained after %s: %s%w", lag.Duration(timeout.Seconds()), describeRemainders(drain.Remainders), code)
 }
 
 func describeProgress(drain lag.Drain, waited time.Duration) string {
-	text := lag.Span(waited.Round(time.Second).Seconds()) + ": "
+	text := lag.Duration(waited.Round(time.Second).Seconds()) + ": "
 	if left := drain.SecondsLeft(); left > 0 {
-		text += "about " + lag.Span(left) + " to go; "
+		text += "about " + lag.Duration(left) + " to go; "
 	}
 	return text + describeRemainders(drain.Remainders)
 }

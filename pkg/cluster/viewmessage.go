@@ -59,7 +59,8 @@ func (r *Reader) view(ctx context.Context, broker Broker, p pull) (reply pullRep
 	if err != nil {
 		return reply, err
 	}
-	reply.records, reply.next = slices.Concat(records...), p.start+int64(len(records))
+	reply.records = slices.Concat(records...)
+	reply.next = p.start + int64(len(records))
 	return reply, nil
 }
 

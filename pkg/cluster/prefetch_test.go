@@ -6,7 +6,7 @@ import (
 )
 
 // pullFor plays a line with a round trip, to a broker that takes a millisecond for each pull.
-func (p *pace) pullFor(now time.Time, duration, roundTrip time.Duration) time.Time {
+func (p *prefetch) pullFor(now time.Time, duration, roundTrip time.Duration) time.Time {
 	for end := now.Add(duration); now.Before(end); {
 		trip := max(roundTrip, time.Duration(p.window)*time.Millisecond)
 		now = now.Add(trip / time.Duration(p.window))
@@ -16,7 +16,7 @@ func (p *pace) pullFor(now time.Time, duration, roundTrip time.Duration) time.Ti
 }
 
 func TestTheWindowGrowsWithTheRoundTripAndNotByItself(t *testing.T) {
-	p, now := newPace(), time.Unix(0, 0)
+	p, now := newPrefetch(), time.Unix(0, 0)
 	for _, millis := range []int{1, 1, 20, 20, 50} {
 		now = p.pullFor(now, time.Minute, time.Duration(millis)*time.Millisecond)
 		if p.window < millis || p.window > 2*millis+2 {

@@ -12,13 +12,13 @@ import (
 
 func TestAClientIsAskedOneThingAtATimeAndRestsAfterSilence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var ts turns
+		var calls clientCalls
 		start := time.Now()
 		ask := func(client string, timeout, takes time.Duration, outcome, want error, ends time.Duration) {
 			t.Helper()
 			ctx, cancel := context.WithTimeout(t.Context(), timeout)
 			defer cancel()
-			_, err := ts.take(ctx, client, func(context.Context) (*wire.Frame, error) {
+			_, err := calls.take(ctx, client, func(context.Context) (*wire.Frame, error) {
 				time.Sleep(takes)
 				return nil, outcome
 			})
@@ -30,7 +30,7 @@ func TestAClientIsAskedOneThingAtATimeAndRestsAfterSilence(t *testing.T) {
 		ask("b", time.Hour, 0, nil, nil, time.Second)
 		ask("a", time.Hour, time.Second, ErrTimeout, ErrTimeout, 4*time.Second) // It waited for the abandoned call.
 		ask("a", time.Hour, time.Second, nil, ErrTimeout, 4*time.Second)
-		time.Sleep(silenceRest + time.Second)
+		time.Sleep(pauseAfterTimeout + time.Second)
 		ask("a", time.Hour, time.Second, nil, nil, 11*time.Second)
 	})
 }

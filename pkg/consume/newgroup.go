@@ -10,15 +10,15 @@ import (
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
-// secondOpinionWait bounds the questions to brokers that must not hold up the others.
-const secondOpinionWait = 2 * time.Second
+// otherServersWait bounds the questions to brokers that must not hold up the others.
+const otherServersWait = 2 * time.Second
 
-// unknownPastError is why a group without offsets cannot be called new. Asking again will not help.
-type unknownPastError struct{ cause error }
+// perhapsNotNewError is why a group without offsets cannot be called new. Asking again will not help.
+type perhapsNotNewError struct{ cause error }
 
-func (e *unknownPastError) Error() string { return e.cause.Error() }
+func (e *perhapsNotNewError) Error() string { return e.cause.Error() }
 
-func (e *unknownPastError) Unwrap() error { return e.cause }
+func (e *perhapsNotNewError) Unwrap() error { return e.cause }
 
 // storedOffsets returns the group's offsets on a topic: with an error, those that could be read.
 // A slave speaks for its dead master.
@@ -32,7 +32,7 @@ func (c *instance) storedOffsets(ctx context.Context, route cluster.Route) (map[
 			offsets, err = c.member.StoredOffsets(ctx, part.Broker, c.Group, part.Queues(route.Topic))
 		}
 		if len(offsets) > 0 {
-			time.AfterFunc(seedingPause, cancel) // The group is not new, whatever a slow broker says.
+			time.AfterFunc(startCommitPause, cancel) // The group is not new, whatever a slow broker says.
 		}
 		return offsets, err
 	})
@@ -44,10 +44,10 @@ func (c *instance) storedOffsets(ctx context.Context, route cluster.Route) (map[
 func (c *instance) checkOtherBrokers(ctx context.Context, route cluster.Route, beforeJoining bool) error {
 	view, err := c.member.View(ctx)
 	if len(view.Missing) > 0 {
-		return &unknownPastError{view.Missing[0]}
+		return &perhapsNotNewError{view.Missing[0]}
 	}
 	if len(view.Unheard) > 0 {
-		return &unknownPastError{view.Unheard[0]}
+		return &perhapsNotNewError{view.Unheard[0]}
 	}
 	if cluster.IsWithheld(err) {
 		return nil // A proxy lists no brokers.
@@ -71,39 +71,39 @@ func (c *instance) checkOtherBrokers(ctx context.Context, route cluster.Route, b
 	for queue := range merge(tables) {
 		switch {
 		case queue.Topic == route.Topic && !slices.Contains(route.Queues(), queue):
-			return &unknownPastError{fmt.Errorf("it has an offset on %s, which can no longer be read", cluster.QueueName(queue))}
+			return &perhapsNotNewError{fmt.Errorf("it has an offset on %s, which can no longer be read", cluster.QueueName(queue))}
 		case queue.Topic == c.retryTopic():
 			ranBefore = true
 		default:
 			elsewhere = true
 		}
 	}
-	if unknown, lasting := errors.AsType[*unknownPastError](err); lasting {
+	if unknown, lasting := errors.AsType[*perhapsNotNewError](err); lasting {
 		return unknown
 	}
 	// A 5.x broker deletes a topic's offsets with the topic, and any broker can lose its file of offsets.
 	if beforeJoining && ranBefore && !elsewhere && err == nil {
-		return &unknownPastError{errors.New("it has run before, and its offsets are gone, as when a topic is made anew or a broker loses them")}
+		return &perhapsNotNewError{errors.New("it has run before, and its offsets are gone, as when a topic is made anew or a broker loses them")}
 	}
 	return nil
 }
 
 // allOffsetsOn returns the group's offsets on any topic. Only a dead master that may have the route's
-// topic makes its failure an *unknownPastError: a live one has said by the route whether it does.
+// topic makes its failure an *perhapsNotNewError: a live one has said by the route whether it does.
 func (c *instance) allOffsetsOn(ctx context.Context, broker cluster.Broker, route cluster.Route) (map[cluster.Queue]int64, error) {
 	read := func(ctx context.Context, server cluster.Broker) (map[cluster.Queue]int64, error) {
 		all, err := c.member.AllOffsets(ctx, server)
 		return all[c.Group], err
 	}
 	if broker.Master != "" {
-		ctx, cancel := context.WithTimeout(ctx, secondOpinionWait)
+		ctx, cancel := context.WithTimeout(ctx, otherServersWait)
 		defer cancel()
 		return read(ctx, broker)
 	}
 	offsets, err := askSlaves(ctx, broker, read)
 	_, inRoute := route.Part(broker.Name)
 	if err != nil && !inRoute {
-		return nil, &unknownPastError{err}
+		return nil, &perhapsNotNewError{err}
 	}
 	return offsets, err
 }
@@ -118,7 +118,7 @@ func (c *instance) hasOffsets(ctx context.Context, routes []cluster.Route) (bool
 		if len(stored) == 0 && err == nil {
 			err = c.checkOtherBrokers(ctx, route, false)
 		}
-		_, unknown := errors.AsType[*unknownPastError](err)
+		_, unknown := errors.AsType[*perhapsNotNewError](err)
 		if len(stored) > 0 || unknown || len(route.Parts) > 1 && cluster.IsUnreachable(err) {
 			return true, nil
 		}

@@ -8,13 +8,13 @@ const (
 	// queueingAllowance is how much longer than twice the best round trip a reply may take before
 	// it counts as having waited behind our own pulls.
 	queueingAllowance = time.Millisecond
-	// bestTripLife is how long the best round trip stands while no reply comes near it. By then the
-	// window has shrunk, so the delay is the line's: it has grown longer, as after a change of route.
-	bestTripLife = 5 * time.Second
+	// bestTripExpiry is how long the best round trip stands while no reply comes near it. By then the
+	// window has shrunk, so our own pulls are not the cause: the network's round trip has grown.
+	bestTripExpiry = 5 * time.Second
 )
 
-// pace learns from a queue's replies how to pull ahead.
-type pace struct {
+// prefetch learns from a queue's replies how to pull ahead.
+type prefetch struct {
 	// window is the number of pulls to keep in flight: enough to cover the round trip, and no
 	// more, as further ones would only wait in the broker ahead of other clients' requests.
 	window int
@@ -29,31 +29,36 @@ type pace struct {
 	lastPrompt time.Time
 }
 
-// newPace expects a broker's stock limits.
-func newPace() pace {
-	return pace{window: 1, growth: 3, expected: Load{Messages: 32, Bytes: 256 << 10}}
+// newPrefetch expects a broker's stock limits.
+func newPrefetch() prefetch {
+	return prefetch{window: 1, growth: 3, expected: Load{Messages: 32, Bytes: 256 << 10}}
 }
 
-func (p *pace) observeTrip(sent, ended time.Time) {
+func (p *prefetch) observeTrip(sent, ended time.Time) {
 	trip := ended.Sub(sent)
-	if trip < p.bestTrip || ended.Sub(p.lastPrompt) > bestTripLife {
+	if trip < p.bestTrip || ended.Sub(p.lastPrompt) > bestTripExpiry {
 		p.bestTrip = trip
 	}
 	if trip > 2*p.bestTrip+queueingAllowance {
-		p.window, p.growth = max(p.window-1, 1), 1
+		p.window = max(p.window-1, 1)
+		p.growth = 1
 	} else {
-		p.window, p.lastPrompt = min(p.window+p.growth, maxWindow), ended
+		p.window = min(p.window+p.growth, maxWindow)
+		p.lastPrompt = ended
 	}
 }
 
-// observeSpan takes the offsets covered by a reply that was as full as the broker allows. The
+// observeFullReply takes the offsets covered by a reply that was as full as the broker allows. The
 // stride falls at once and rises slowly: an overlap wastes bytes, but a gap costs a round trip.
-func (p *pace) observeSpan(span int64) {
-	if p.stride == 0 || span < p.stride {
-		p.stride = span
+func (p *prefetch) observeFullReply(offsets int64) {
+	if p.stride == 0 || offsets < p.stride {
+		p.stride = offsets
 	} else {
-		p.stride += (span - p.stride + 7) / 8
+		p.stride += (offsets - p.stride + 7) / 8
 	}
 }
 
-func (p *pace) backOff() { p.window, p.growth = max(p.window/2, 1), 1 }
+func (p *prefetch) backOff() {
+	p.window = max(p.window/2, 1)
+	p.growth = 1
+}
