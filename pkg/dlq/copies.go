@@ -30,6 +30,18 @@ func (d *DeadLetters) findCopies(ctx context.Context, s *brokerQueue, sure bool)
 	return d.findCopiesIn(ctx, s, s.retryQueue(d.group))
 }
 
+// OffsetIsLeftOver reports whether a group's offset in its dead-letter queue is not trusted, so that
+// every letter there counts. The offset must be above the queue's first one.
+func OffsetIsLeftOver(
+	ctx context.Context, reader *cluster.Reader, broker cluster.Broker, group string, at cluster.QueueOffset,
+) (bool, error) {
+	if at.PastEnd() {
+		return true, nil
+	}
+	span := cluster.Span{Broker: broker, Queue: at.Queue, From: at.Held.Min, Until: at.Held.Max, Held: at.Held}
+	return newDeadLetters(reader, group, Filter{}).offsetIsLeftOver(ctx, &brokerQueue{Span: span, committed: at.Offset})
+}
+
 // offsetIsLeftOver reports whether the group's offset belongs to a dead-letter topic that has been
 // deleted since, as 4.x keeps such offsets. The last letter that it has passed then has no copy.
 func (d *DeadLetters) offsetIsLeftOver(ctx context.Context, s *brokerQueue) (bool, error) {

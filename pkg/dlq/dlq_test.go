@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/dlq"
@@ -410,8 +412,17 @@ func TestLettersOfATopicThatWasMadeAnewAreNotTakenForRedriven(t *testing.T) {
 		c.DeleteTopic(t, "%DLQ%"+o.group)
 		o.kill(o.topic, tagged("B", "B", "B")...)
 		o.run("list").want(0, "3 dead letters")
+		wantInLag := func(letters int64) {
+			t.Helper()
+			p := testbed.Mqdual(t, "lag", "-n", c.Flag(), "-g", o.group, "--timeout", "1m", "-o", "json")
+			if p.Wait(t) != 0 || gjson.Get(p.Stdout.String(), "clusters.0.groups.0.dead_letters").Int() != letters {
+				t.Errorf("lag must count %d dead letters: %s", letters, p)
+			}
+		}
+		wantInLag(3)
 		o.redrive("--limit", "1").want(0)
 		o.wantOffset(1)
+		wantInLag(2)
 		o.redrive().want(0)
 		o.wantRetries("a0 a1 b0 b1 b2")
 		o.run("list").want(0, "0 dead letters")

@@ -67,6 +67,13 @@ type brokerQueue struct {
 	popTopicsRead map[string]bool
 }
 
+func newDeadLetters(reader *cluster.Reader, group string, filter Filter) *DeadLetters {
+	return &DeadLetters{
+		reader: reader, group: group, filter: filter,
+		wanted: map[string]bool{}, asGroup: map[string]*cluster.Reader{}, routes: map[string]cluster.Route{},
+	}
+}
+
 // Open finds a group's dead letters, to look at. It changes nothing.
 func Open(ctx context.Context, reader *cluster.Reader, group string, filter Filter) (*DeadLetters, error) {
 	return open(ctx, reader, group, filter, false)
@@ -75,10 +82,7 @@ func Open(ctx context.Context, reader *cluster.Reader, group string, filter Filt
 // open reads the retry queue only where the group's offset shows that a redrive has begun, unless
 // it must be sure: a broker that is killed forgets its last offsets.
 func open(ctx context.Context, reader *cluster.Reader, group string, filter Filter, sure bool) (*DeadLetters, error) {
-	d := &DeadLetters{
-		reader: reader, group: group, filter: filter,
-		wanted: map[string]bool{}, asGroup: map[string]*cluster.Reader{}, routes: map[string]cluster.Route{},
-	}
+	d := newDeadLetters(reader, group, filter)
 	for _, id := range filter.IDs {
 		d.wanted[strings.ToUpper(id)] = false
 	}

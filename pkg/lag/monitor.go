@@ -20,6 +20,8 @@ type Monitor struct {
 	trends   trends
 	// storeTimes are the last look's, where more looks are to come.
 	storeTimes storeTimes
+	// leftOvers are those of the last look.
+	leftOvers leftOverOffsets
 	// searched has an entry for each master of the last look, by address.
 	searched map[string]searchedTopics
 }
@@ -42,14 +44,15 @@ func (m *Monitor) Close() { m.reader.Close() }
 // Look reads the cluster once. What fails is in the result's Errors, beside all that did not.
 func (m *Monitor) Look(ctx context.Context) *Cluster {
 	c := newCluster(m.reader.Config().Name)
-	s := &survey{Options: m.options, reader: m.reader, look: c, reported: map[string]bool{}}
+	s := &survey{Options: m.options, reader: m.reader, look: c, reported: map[string]bool{}, leftOvers: leftOverOffsets{}}
 	s.findBrokers(ctx)
 	m.recallSearches(s.brokers)
 	s.readCatalogs(ctx)
 	s.chooseGroups()
 	s.readMembers(ctx)
 	s.countWaiting(ctx, m.schedule)
-	s.readQueues(ctx)
+	s.readQueues(ctx, m.leftOvers)
+	m.leftOvers = s.leftOvers
 	s.readAges(ctx, m.storeTimes)
 	if m.options.Window > 0 {
 		m.storeTimes = c.storeTimes()

@@ -12,7 +12,7 @@ import (
 )
 
 // readQueues finds what each group reads, and its place in every queue of that.
-func (s *survey) readQueues(ctx context.Context) {
+func (s *survey) readQueues(ctx context.Context, earlier leftOverOffsets) {
 	wanted := map[string]bool{}
 	s.look.Groups = slices.DeleteFunc(s.look.Groups, func(g *Group) bool {
 		s.findTopics(g)
@@ -39,6 +39,7 @@ func (s *survey) readQueues(ctx context.Context) {
 		wanted[topic.Name] = wanted[topic.Name] || s.Waiting || g.limits.MaxLag != nil || g.limits.MaxAge != nil
 	})
 	s.onBrokers(func(b *brokerView) error { return s.readRanges(ctx, b, wanted) })
+	s.onBrokers(func(b *brokerView) error { return s.checkDeadLetterOffsets(ctx, b, earlier) })
 	s.onBrokers(func(b *brokerView) error { return s.readResumptions(ctx, b) })
 	routes := s.readRoutes(ctx, wanted)
 	eachTopic(func(g *Group, topic *Topic) { s.place(g, topic, routes[topic.Name]) })

@@ -23,8 +23,9 @@ type survey struct {
 	// viewFailed is set where brokers may not be all of the cluster's.
 	viewFailed bool
 
-	mu       sync.Mutex
-	reported map[string]bool
+	mu        sync.Mutex
+	reported  map[string]bool
+	leftOvers leftOverOffsets
 	// ageDenial is the first refusal to let the account read a message.
 	ageDenial error
 }
