@@ -24,7 +24,8 @@ func (r RocketMQSink) Validate() error {
 	case r.Topic == "":
 		return nil
 	case strings.HasPrefix(r.Topic, "%RETRY%") || strings.HasPrefix(r.Topic, "%DLQ%"):
-		return under("topic", errors.New("a group's retry or dead-letter topic cannot be a target; to resend dead letters, use mqdual dlq redrive"))
+		return under("topic", errors.New("a group's retry or dead-letter topic cannot be a target; "+
+			"to resend dead letters, use mqdual dlq redrive"))
 	}
 	return under("topic", CheckTopicName("", r.Topic))
 }

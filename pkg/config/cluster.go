@@ -82,7 +82,8 @@ func (t *TLS) Load() (*tls.Config, error) {
 		if err != nil {
 			return nil, under("ca", err)
 		}
-		if loaded.RootCAs = x509.NewCertPool(); !loaded.RootCAs.AppendCertsFromPEM(pem) {
+		loaded.RootCAs = x509.NewCertPool()
+		if !loaded.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, under("ca", fmt.Errorf("%s holds no PEM certificate", t.CA))
 		}
 	}
@@ -180,7 +181,9 @@ func (c *Config) UseNameServers(specs []string, source string, env LookupEnv) er
 			return Errorf("%s: cluster %q is given twice; join its name servers with ;", source, name)
 		}
 		cluster := c.Clusters[name]
-		cluster.Name, cluster.NameServers, cluster.Source = name, addresses, source
+		cluster.Name = name
+		cluster.NameServers = addresses
+		cluster.Source = source
 		if err := cluster.readCredentials(env); err != nil {
 			return err
 		}
@@ -210,7 +213,9 @@ func (c *Cluster) readCredentials(env LookupEnv) error {
 			value, _ := env(prefix + name)
 			return Secret(value)
 		}
-		c.AccessKey, c.SecretKey, c.SecurityToken = get("ACCESS_KEY"), get("SECRET_KEY"), get("SECURITY_TOKEN")
+		c.AccessKey = get("ACCESS_KEY")
+		c.SecretKey = get("SECRET_KEY")
+		c.SecurityToken = get("SECURITY_TOKEN")
 		if (c.AccessKey == "") != (c.SecretKey == "") {
 			return Errorf("%sACCESS_KEY and %[1]sSECRET_KEY go together; set both or neither", prefix)
 		}

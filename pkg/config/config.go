@@ -105,7 +105,8 @@ func Parse(file string, data []byte, env LookupEnv) (*Config, error) {
 		return nil, err
 	}
 	for name, cluster := range c.Clusters {
-		cluster.Name, cluster.NameServers = name, SplitAddresses(cluster.NameServers...)
+		cluster.Name = name
+		cluster.NameServers = SplitAddresses(cluster.NameServers...)
 		cluster.ExpectBrokers = SplitAddresses(cluster.ExpectBrokers...)
 		cluster.Source = fmt.Sprintf("%s:%d", file, c.Position("clusters", name, "name-server").Line)
 		c.Clusters[name] = cluster

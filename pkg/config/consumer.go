@@ -41,7 +41,8 @@ func (c Consumer) Validate(namespace string) error {
 	}
 	for _, topic := range slices.Sorted(maps.Keys(c.TopicRates)) {
 		if _, read := c.Topics[topic]; !read {
-			return under("topic-rates", under(topic, errors.New("not one of the consumer's topics"+suggest.Hint(topic, slices.Collect(maps.Keys(c.Topics))))))
+			hint := suggest.Hint(topic, slices.Collect(maps.Keys(c.Topics)))
+			return under("topic-rates", under(topic, errors.New("not one of the consumer's topics"+hint)))
 		}
 	}
 	return cmp.Or(c.Tuning.validate(), c.Delivery.validate())
@@ -50,7 +51,8 @@ func (c Consumer) Validate(namespace string) error {
 // checkFilter refuses filters that a broker accepts but that match nothing that the user meant:
 // the group's offset would move past every message.
 func checkFilter(text string) error {
-	filter, trimmed := message.ParseFilter(text), strings.TrimSpace(text)
+	filter := message.ParseFilter(text)
+	trimmed := strings.TrimSpace(text)
 	switch {
 	case strings.EqualFold(trimmed, "sql:"):
 		return errors.New(`the SQL filter is empty; write "sql: amount > 100"`)

@@ -90,7 +90,8 @@ func (d *decoder) errorf(node *yaml.Node, path []string, format string, args ...
 
 // visit follows an alias, and counts the node against maxNodes.
 func (d *decoder) visit(node *yaml.Node) (*yaml.Node, error) {
-	if d.nodes++; d.nodes > maxNodes {
+	d.nodes++
+	if d.nodes > maxNodes {
 		return nil, d.errorf(node, nil, "the file expands to over %d values; look for an alias that includes itself", maxNodes)
 	}
 	if node.Kind == yaml.AliasNode {
@@ -299,7 +300,8 @@ func parseBool(text string) (bool, error) {
 func choose[T ~string](target *T, text []byte, values ...T) error {
 	names := make([]string, len(values))
 	for i, value := range values {
-		if names[i] = string(value); strings.EqualFold(names[i], strings.TrimSpace(string(text))) {
+		names[i] = string(value)
+		if strings.EqualFold(names[i], strings.TrimSpace(string(text))) {
 			*target = value
 			return nil
 		}

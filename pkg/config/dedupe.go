@@ -30,7 +30,8 @@ type Dedupe struct {
 // UnmarshalText reads true or false.
 func (d *Dedupe) UnmarshalText(text []byte) error {
 	on, err := parseBool(string(text))
-	if d.off = !on; err != nil {
+	d.off = !on
+	if err != nil {
 		return errors.New("write true, false or settings, as in {key: keys, ttl: 24h}")
 	}
 	return nil
@@ -66,5 +67,8 @@ func (d Dedupe) Validate() error {
 			return under("redis", err)
 		}
 	}
-	return cmp.Or(under("ttl", within(d.TTL, time.Millisecond, 10*365*24*time.Hour)), under("wait", within(d.Wait, time.Millisecond, time.Hour)))
+	return cmp.Or(
+		under("ttl", within(d.TTL, time.Millisecond, 10*365*24*time.Hour)),
+		under("wait", within(d.Wait, time.Millisecond, time.Hour)),
+	)
 }

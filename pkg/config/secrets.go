@@ -123,7 +123,8 @@ func (d *decoder) unknownKey(key, value *yaml.Node, known []string) string {
 	if end := strings.IndexFunc(word, endsWord); end >= 0 {
 		word = word[:end]
 	}
-	wholePair, mistyped := word == key.Value && !isBare(value), suggest.Resembles(word, known)
+	wholePair := word == key.Value && !isBare(value)
+	mistyped := suggest.Resembles(word, known)
 	switch {
 	case d.followsSecret(key) && (!mistyped || word == key.Value && isBare(value)):
 		return fmt.Sprintf("unknown key in column %d, not shown as it may be the rest of a secret; %s", key.Column, quoteAdvice)

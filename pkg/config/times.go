@@ -29,7 +29,7 @@ type Time struct {
 }
 
 // ParseTime reads RFC 3339, "2027-01-02 10:00[:00]", a date, mqadmin's "2027-01-02#10:00:00:000",
-// epoch milliseconds or seconds, "now", and a span before now such as -2h or -3d. The result is in zone.
+// epoch milliseconds or seconds, "now", and a duration before now such as -2h or -3d. The result is in zone.
 func ParseTime(text string, now time.Time, zone *time.Location) (Time, error) {
 	text = strings.TrimSpace(text)
 	if strings.EqualFold(text, "now") {
@@ -38,8 +38,8 @@ func ParseTime(text string, now time.Time, zone *time.Location) (Time, error) {
 	if number, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return parseEpoch(number, zone)
 	}
-	if span, ago := strings.CutPrefix(text, "-"); ago {
-		duration, err := ParseDuration(span)
+	if amount, ago := strings.CutPrefix(text, "-"); ago {
+		duration, err := ParseDuration(amount)
 		return Time{Time: now.Add(-duration).In(zone)}, err
 	}
 
@@ -71,7 +71,8 @@ func parseEpoch(number int64, zone *time.Location) (Time, error) {
 	case number >= 1e12 && number < 1e13:
 		return Time{Time: time.UnixMilli(number).In(zone)}, nil
 	}
-	return Time{}, fmt.Errorf("%d is not a time: epoch seconds have 10 digits and milliseconds 13; write a date as 2027-01-02, a span as -2h", number)
+	return Time{}, fmt.Errorf("%d is not a time: epoch seconds have 10 digits and milliseconds 13; "+
+		"write a date as 2027-01-02, a duration as -2h", number)
 }
 
 // inZone places a wall-clock reading in a zone, unless a clock change skips or repeats it.
@@ -90,7 +91,7 @@ func inZone(text string, clock time.Time, zone *time.Location) (Time, error) {
 	return Time{Time: matches[0], Zoneless: true}, nil
 }
 
-// ParseDuration reads a span that is not negative, such as 100ms, 90s, 2h or 3d.
+// ParseDuration reads a duration that is not negative, such as 100ms, 90s, 2h or 3d.
 func ParseDuration(text string) (time.Duration, error) {
 	var days float64
 	rest := strings.ToLower(strings.ReplaceAll(text, " ", ""))

@@ -103,9 +103,11 @@ func (a *Allocator) UnmarshalText(text []byte) error {
 // WithDefaults fills every zero field.
 func (t Tuning) WithDefaults() Tuning {
 	t.Tier = cmp.Or(t.Tier, Core)
-	retries, commitInterval := 16, 100*time.Millisecond
+	retries := 16
+	commitInterval := 100 * time.Millisecond
 	if t.Tier == Bulk {
-		retries, commitInterval = 3, 5*time.Second
+		retries = 3
+		commitInterval = 5 * time.Second
 	}
 	t.Retries = cmp.Or(t.Retries, &retries)
 	t.CommitInterval = cmp.Or(t.CommitInterval, commitInterval)

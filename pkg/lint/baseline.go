@@ -71,7 +71,8 @@ func (r *Report) Accept(baseline *Baseline, folder string) {
 
 func (f Finding) baselineEntry(folder string) BaselineEntry {
 	consumers := distinct(f.members, func(m member) string {
-		parts, filters := []string{Relative(folder, m.At.File), m.Env, "?"}, m.filters()
+		parts := []string{Relative(folder, m.At.File), m.Env, "?"}
+		filters := m.filters()
 		if !m.declared() {
 			parts[0] = "cluster:" + m.Cluster
 		}

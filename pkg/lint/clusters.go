@@ -1,10 +1,8 @@
 package lint
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mqdual/mqdual/pkg/change"
@@ -71,7 +69,10 @@ type Unchecked struct {
 
 // NewClient describes a connection.
 func NewClient(connection cluster.Connection) Client {
-	return Client{ID: connection.ClientID, Address: connection.Address, Language: connection.Language, Version: cluster.Release(connection.Version)}
+	return Client{
+		ID: connection.ClientID, Address: connection.Address, Language: connection.Language,
+		Version: cluster.Release(connection.Version),
+	}
 }
 
 // Topics are those that any member subscribes to, sorted.
@@ -106,7 +107,8 @@ func (c *Cluster) TopicsOf(g *Group) []string {
 
 // NewTopics are those of the given topics that exist, and that a group has yet to read.
 func (c *Cluster) NewTopics(g *Group, topics []string) []string {
-	committed, subscribed := c.committedTopics(g.Name), g.Topics()
+	committed := c.committedTopics(g.Name)
+	subscribed := g.Topics()
 	return slices.DeleteFunc(slices.Clone(topics), func(topic string) bool {
 		return committed[topic] || slices.Contains(subscribed, topic) || !c.hasTopic(topic)
 	})
@@ -121,117 +123,10 @@ func (b Broker) hasTopic(topic string) bool {
 	return exists
 }
 
-// site is a configured cluster, as declarations are matched against it.
-type site struct {
-	config.Cluster
-	env       string
-	addresses []string
-	// others are the other configured clusters, asked or not.
-	others []*site
-}
-
-// sites are the clusters, by name.
-func (l *Linter) sites(clusters map[string]config.Cluster) map[string]*site {
-	sites := map[string]*site{}
-	for name, c := range clusters {
-		sites[name] = &site{Cluster: c, env: l.environments.Usual(cmp.Or(c.Env, DefaultEnv)), addresses: normalAddresses(strings.Join(c.NameServers, ";"))}
-	}
-	for _, s := range sites {
-		s.others = slices.DeleteFunc(slices.Collect(maps.Values(sites)), func(other *site) bool { return other == s })
-	}
-	return sites
-}
-
-// local spells a declaration's group or topic as the cluster's reader does. It is "" for a name
-// outside the cluster's namespace.
-func (s *site) local(m member, name string) string {
-	if prefix := m.Namespace.Text + "%"; m.Namespace.Text != "" && !strings.HasPrefix(name, prefix) {
-		name = prefix + name
-	}
-	if bare, inside := strings.CutPrefix(name, s.Namespace+"%"); s.Namespace != "" && inside {
-		return bare
-	} else if s.Namespace != "" {
-		return ""
-	}
-	return name
-}
-
-// group is a declaration's group on this cluster, or "".
-func (s *site) group(m member) string {
-	if !m.named() || !m.Namespace.Known() {
-		return ""
-	}
-	return s.local(m, m.Group.Text)
-}
-
-func (s *site) topics(m member) (topics []string) {
-	for _, topic := range slices.Sorted(maps.Keys(m.topics())) {
-		if local := s.local(m, topic); local != "" {
-			topics = append(topics, local)
-		}
-	}
-	return topics
-}
-
-// addressed reports whether a declaration names one of the cluster's name servers.
-func (s *site) addressed(m member) bool {
-	return slices.ContainsFunc(m.addresses, func(address string) bool { return slices.Contains(s.addresses, address) })
-}
-
-func (s *site) addressedElsewhere(m member) bool {
-	return !s.addressed(m) && slices.ContainsFunc(s.others, func(other *site) bool { return other.addressed(m) })
-}
-
-// suits reports whether a declaration's environment may be the cluster's.
-func (s *site) suits(m member) bool {
-	return s.env == DefaultEnv || m.env == DefaultEnv || m.env == s.env
-}
-
-// expects reports whether a declaration runs on the cluster: it names one of its name servers,
-// or its own is unresolved and no other cluster suits it.
-func (s *site) expects(m member) bool {
-	if m.located() {
-		return s.addressed(m)
-	}
-	return s.suits(m) && !slices.ContainsFunc(s.others, func(other *site) bool { return other.suits(m) })
-}
-
-// declared are the declarations that run on the cluster, by group.
-func (s *site) declared(members []member) map[string][]member {
-	groups := map[string][]member{}
-	for _, m := range members {
-		if name := s.group(m); name != "" && s.expects(m) {
-			groups[name] = append(groups[name], m)
-		}
-	}
-	return groups
-}
-
-// Expected lists, by cluster and group, the topics that a model's declarations read on its
-// configured clusters.
-func (l *Linter) Expected(model *Model) map[string]map[string][]string {
-	members, expected := l.place(model.Consumers)[0], map[string]map[string][]string{}
-	for name, s := range l.sites(model.Configured) {
-		expected[name] = map[string][]string{}
-		for group, set := range s.declared(members) {
-			expected[name][group] = s.allTopics(set)
-		}
-	}
-	return expected
-}
-
-func (s *site) allTopics(set []member) (topics []string) {
-	for _, m := range set {
-		topics = append(topics, s.topics(m)...)
-	}
-	slices.Sort(topics)
-	return slices.Compact(topics)
-}
-
 // liveCluster is a cluster with what is declared for it and connected to it, by group.
 type liveCluster struct {
 	*Cluster
-	*site
+	*configuredCluster
 	declared, connected map[string][]member
 }
 
@@ -242,22 +137,24 @@ func (c liveCluster) fault(group string, f fault) fault {
 
 // liveClusters leaves out a cluster that repeats an earlier one, whose faults would show twice.
 func (l *Linter) liveClusters(model *Model, declared, connected []member) (clusters []liveCluster, kept []member) {
-	sites := l.sites(model.Configured)
+	configuredClusters := l.configuredClusters(model.Configured)
 	for _, c := range model.Clusters {
-		live := liveCluster{Cluster: c, site: sites[c.Config.Name], connected: map[string][]member{}}
-		if i := slices.IndexFunc(clusters, func(earlier liveCluster) bool { return earlier.Whole && earlier.Survey.Same(c.Survey.Identity) }); i >= 0 {
+		live := liveCluster{Cluster: c, configuredCluster: configuredClusters[c.Config.Name], connected: map[string][]member{}}
+		isSame := func(earlier liveCluster) bool { return earlier.Whole && earlier.Survey.Same(c.Survey.Identity) }
+		if i := slices.IndexFunc(clusters, isSame); i >= 0 {
 			clusters[i].addresses = append(clusters[i].addresses, live.addresses...)
 			continue
 		}
 		for _, m := range connected {
 			if m.Cluster == c.Config.Name {
-				live.connected[m.Group.Text], kept = append(live.connected[m.Group.Text], m), append(kept, m)
+				live.connected[m.Group.Text] = append(live.connected[m.Group.Text], m)
+				kept = append(kept, m)
 			}
 		}
 		clusters = append(clusters, live)
 	}
 	for i := range clusters {
-		clusters[i].declared = clusters[i].site.declared(declared)
+		clusters[i].declared = clusters[i].configuredCluster.declared(declared)
 	}
 	return clusters, kept
 }

@@ -24,13 +24,15 @@ type Deployment struct {
 // Leads reports whether one of the addresses is the deployment's.
 func (d Deployment) Leads(addresses []string) bool {
 	own := normalAddresses(strings.Join(d.Addresses, ";"))
-	return slices.ContainsFunc(normalAddresses(strings.Join(addresses, ";")), func(address string) bool { return slices.Contains(own, address) })
+	others := normalAddresses(strings.Join(addresses, ";"))
+	return slices.ContainsFunc(others, func(address string) bool { return slices.Contains(own, address) })
 }
 
 // Deployments sorts declarations by where they run.
 func (l *Linter) Deployments(consumers []Consumer) (deployments []Deployment) {
 	for _, set := range split(l.place(consumers)[0], func(m member) string { return key(m.cluster, m.Namespace.Text) }) {
-		d := Deployment{Envs: slices.DeleteFunc(distinct(set, func(m member) string { return m.env }), func(env string) bool { return env == DefaultEnv })}
+		envs := distinct(set, func(m member) string { return m.env })
+		d := Deployment{Envs: slices.DeleteFunc(envs, func(env string) bool { return env == DefaultEnv })}
 		if len(d.Envs) > 0 {
 			d.Env = d.Envs[max(slices.IndexFunc(d.Envs, l.environments.IsProduction), 0)]
 		}

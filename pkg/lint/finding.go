@@ -113,7 +113,8 @@ func (f *Finding) cite(faults []fault, sources map[string]*Source) {
 			}
 			if m.Client != nil {
 				client := *m.Client
-				if client.Note = note; !slices.Contains(f.Clients, client) {
+				client.Note = note
+				if !slices.Contains(f.Clients, client) {
 					f.Clients = append(f.Clients, client)
 				}
 			}

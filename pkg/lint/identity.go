@@ -79,7 +79,8 @@ func (p partition) join(elements []string) {
 
 // place makes members of each list of consumers. Clusters have the same names in all the lists.
 func (l *Linter) place(lists ...[]Consumer) [][]member {
-	clusters, placed := partition{}, make([][]member, len(lists))
+	clusters := partition{}
+	placed := make([][]member, len(lists))
 	for i, consumers := range lists {
 		for j := range consumers {
 			m := member{Consumer: &consumers[j], env: l.environments.Usual(consumers[j].Env)}
@@ -92,7 +93,8 @@ func (l *Linter) place(lists ...[]Consumer) [][]member {
 	}
 	for _, members := range placed {
 		for i, m := range members {
-			if members[i].cluster = "?" + m.NameServer.Text; m.located() {
+			members[i].cluster = "?" + m.NameServer.Text
+			if m.located() {
 				members[i].cluster = clusters.find(m.addresses[0])
 			}
 		}
@@ -181,8 +183,8 @@ func runningTogether(members []member) [][]member {
 	return slices.DeleteFunc(sets, func(set []member) bool { return len(distinct(set, func(m member) string { return m.ID })) < 2 })
 }
 
-// doubtOfCompany says why members that runningTogether returned may not be one group after all.
-func doubtOfCompany(set []member) string {
+// whyMaybeApart says why members that runningTogether returned may not be one group after all.
+func whyMaybeApart(set []member) string {
 	if !set[0].located() && len(distinct(set, func(m member) string { return m.App })) > 1 {
 		return "their name server is unresolved, so they may be on different clusters"
 	}

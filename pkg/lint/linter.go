@@ -77,7 +77,7 @@ func (l *Linter) Check(model *Model) (*Report, error) {
 		return nil, err
 	}
 	placed := l.place(model.Consumers, model.Before)
-	s := &scene{Linter: l, members: keep(placed[0], member.declared), before: placed[1], asked: model.Clusters}
+	s := &ruleInput{Linter: l, members: keep(placed[0], member.declared), before: placed[1], asked: model.Clusters}
 	s.clusters, s.connected = l.liveClusters(model, s.members, keep(placed[0], func(m member) bool { return !m.declared() }))
 	s.groups = append(runningTogether(s.members), runningTogether(s.connected)...)
 	report := newReport(s.members, model.Problems)
@@ -89,7 +89,8 @@ func (l *Linter) Check(model *Model) (*Report, error) {
 		}
 		for _, merged := range merge(rule.check(s)) {
 			finding := newFinding(rule, configured, merged, model.Sources)
-			if finding.Reason = l.excuse(rule.ID, finding.Group, finding.places(), comments); finding.Reason == "" {
+			finding.Reason = l.suppressionReason(rule.ID, finding.Group, finding.places(), comments)
+			if finding.Reason == "" {
 				report.Findings = append(report.Findings, finding)
 			} else {
 				report.Suppressed = append(report.Suppressed, finding)
@@ -97,7 +98,7 @@ func (l *Linter) Check(model *Model) (*Report, error) {
 		}
 	}
 	report.Unresolved = slices.DeleteFunc(report.Unresolved, func(u Unresolved) bool {
-		return l.excuse(unresolvedID, u.group, []Location{u.Location}, comments) != ""
+		return l.suppressionReason(unresolvedID, u.group, []Location{u.Location}, comments) != ""
 	})
 	for _, findings := range [][]Finding{report.Findings, report.Suppressed} {
 		slices.SortStableFunc(findings, func(a, b Finding) int {

@@ -36,7 +36,8 @@ func FromConfig(cfg *config.Config, file string) ([]Consumer, error) {
 		case !ok && strings.Contains(declared.Cluster, "${"):
 			server = value(declared.Cluster)
 		case !ok:
-			return nil, cfg.ErrorAt(config.Errorf("%q is not under clusters%s", declared.Cluster, suggest.Hint(declared.Cluster, cfg.ClusterNames())),
+			hint := suggest.Hint(declared.Cluster, cfg.ClusterNames())
+			return nil, cfg.ErrorAt(config.Errorf("%q is not under clusters%s", declared.Cluster, hint),
 				"consumers", name, "cluster")
 		case server.Empty():
 			return nil, cfg.ErrorAt(cluster.Validate(), "clusters", declared.Cluster)
@@ -45,7 +46,8 @@ func FromConfig(cfg *config.Config, file string) ([]Consumer, error) {
 				return nil, cfg.ErrorAt(err, "clusters", declared.Cluster)
 			}
 		}
-		tuning, ordering := declared.WithDefaults(), Orderly
+		tuning := declared.WithDefaults()
+		ordering := Orderly
 		if declared.Sink != nil && declared.Sink.RocketMQ != nil {
 			tuning.Order = declared.BridgeOrder()
 		}

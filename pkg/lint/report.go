@@ -37,7 +37,7 @@ type Checked struct {
 	Notes   []string `json:"notes"`
 }
 
-func (r *Report) addClusters(s *scene) {
+func (r *Report) addClusters(s *ruleInput) {
 	r.Clusters, r.Unchecked = []Checked{}, []Unchecked{}
 	for _, c := range s.asked {
 		checked := Checked{Name: c.Config.Name, Complete: c.Whole && len(c.Unchecked) == 0, Notes: append([]string{}, c.Notes...)}
@@ -46,7 +46,9 @@ func (r *Report) addClusters(s *scene) {
 			checked.Brokers[i] = broker.Name
 		}
 		if len(c.Brokers) > 0 {
-			checked.Groups, checked.Online, checked.Members = new(len(c.Groups)), new(0), new(0)
+			checked.Groups = new(len(c.Groups))
+			checked.Online = new(0)
+			checked.Members = new(0)
 			for _, g := range c.Groups {
 				*checked.Online += min(len(g.Members), 1)
 				*checked.Members += g.Connections()
@@ -54,9 +56,11 @@ func (r *Report) addClusters(s *scene) {
 		}
 		undeclared := func(live liveCluster) bool { return live.Cluster == c && len(live.declared) == 0 }
 		if len(s.members) > 0 && slices.ContainsFunc(s.clusters, undeclared) {
-			checked.Notes = append(checked.Notes, "No declaration names one of its name servers, so no declared topic or group was looked for there.")
+			checked.Notes = append(checked.Notes,
+				"No declaration names one of its name servers, so no declared topic or group was looked for there.")
 		}
-		r.Clusters, r.Unchecked = append(r.Clusters, checked), append(r.Unchecked, c.Unchecked...)
+		r.Clusters = append(r.Clusters, checked)
+		r.Unchecked = append(r.Unchecked, c.Unchecked...)
 	}
 }
 
@@ -104,7 +108,8 @@ func newReport(declared []member, problems []Problem) *Report {
 	}
 	slices.SortStableFunc(r.Problems, func(a, b Problem) int { return a.Compare(b.Location) })
 	ids := func(m member) string { return m.ID }
-	r.Declarations, r.Resolved = len(distinct(declared, ids)), len(distinct(keep(declared, member.Resolved), ids))
+	r.Declarations = len(distinct(declared, ids))
+	r.Resolved = len(distinct(keep(declared, member.Resolved), ids))
 	listed, unresolved := map[string]bool{}, map[string]int{}
 	for _, m := range declared {
 		// A library's consumer is the same entry in each application that has it.

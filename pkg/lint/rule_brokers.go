@@ -11,7 +11,7 @@ import (
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
-func clustersOverlap(s *scene) (faults []fault) {
+func clustersOverlap(s *ruleInput) (faults []fault) {
 	for i, first := range s.asked {
 		for _, second := range s.asked[i+1:] {
 			if first.Survey.Overlaps(second.Survey) {
@@ -27,7 +27,7 @@ func clustersOverlap(s *scene) (faults []fault) {
 	return faults
 }
 
-func nameServersDisagree(s *scene) (faults []fault) {
+func nameServersDisagree(s *ruleInput) (faults []fault) {
 	for _, c := range s.asked {
 		if disagreement := c.Survey.Disagreement(); disagreement != "" {
 			faults = append(faults, fault{
@@ -41,8 +41,8 @@ func nameServersDisagree(s *scene) (faults []fault) {
 	return faults
 }
 
-// doubtOfPlace says why declarations that a cluster expects may run elsewhere.
-func doubtOfPlace(declared []member) string {
+// whyMaybeElsewhere says why declarations that a cluster expects may run elsewhere.
+func whyMaybeElsewhere(declared []member) string {
 	if !slices.ContainsFunc(declared, member.located) {
 		return "its name server is unresolved, so it may run on another cluster"
 	}
@@ -63,7 +63,7 @@ func citeTopic(topic string) func(member) (string, []Value) {
 	return func(m member) (string, []Value) { return "reads " + topic, subscriptionValues(m, nil) }
 }
 
-func topicMissing(_ *scene, c liveCluster, g *Group) (faults []fault) {
+func topicMissing(_ *ruleInput, c liveCluster, g *Group) (faults []fault) {
 	for _, topic := range c.subscribed(g) {
 		if !c.Whole || c.hasTopic(topic) || isTemplate(topic) && !slices.Contains(g.Topics(), topic) {
 			continue
@@ -75,14 +75,14 @@ func topicMissing(_ *scene, c liveCluster, g *Group) (faults []fault) {
 			fix:     "create the topic, or correct its name",
 		}
 		if !slices.Contains(g.Topics(), topic) {
-			f.doubt = doubtOfPlace(declared)
+			f.doubt = whyMaybeElsewhere(declared)
 		}
 		faults = append(faults, f)
 	}
 	return faults
 }
 
-func queuesUnreadable(s *scene) (faults []fault) {
+func queuesUnreadable(s *ruleInput) (faults []fault) {
 	for _, c := range s.clusters {
 		readers := map[string][]string{}
 		for _, g := range c.Groups {
@@ -134,10 +134,11 @@ func queuesUnreadable(s *scene) (faults []fault) {
 	return faults
 }
 
-func groupWithoutOffsets(_ *scene, c liveCluster, g *Group) (faults []fault) {
+func groupWithoutOffsets(_ *ruleInput, c liveCluster, g *Group) (faults []fault) {
 	for _, topic := range c.NewTopics(g, c.allTopics(c.declared[g.Name])) {
 		declared, _ := c.readersOf(g.Name, topic)
-		if declared = keep(declared, func(m member) bool { return !m.Broadcasts() }); len(declared) == 0 || c.Held[topic] == 0 {
+		declared = keep(declared, func(m member) bool { return !m.Broadcasts() })
+		if len(declared) == 0 || c.Held[topic] == 0 {
 			continue
 		}
 		effect := "skip or replay"
@@ -155,13 +156,14 @@ func groupWithoutOffsets(_ *scene, c liveCluster, g *Group) (faults []fault) {
 	return faults
 }
 
-func groupConfigDrift(_ *scene, c liveCluster, g *Group) []fault {
+func groupConfigDrift(_ *ruleInput, c liveCluster, g *Group) []fault {
 	topics := slices.AppendSeq(c.subscribed(g), maps.Keys(c.committedTopics(g.Name)))
 	var having []Broker
 	var disabled, missing, barred, sentences []string
 	for _, b := range c.Brokers {
 		if settings, exists := b.Groups[g.Name]; exists {
-			if having = append(having, b); !settings.ConsumeEnabled {
+			having = append(having, b)
+			if !settings.ConsumeEnabled {
 				disabled = append(disabled, b.Name)
 			}
 		}

@@ -10,8 +10,8 @@ func citeServer(m member) (string, []Value) {
 	return fmt.Sprintf("in %s on %s", m.Env, m.server()), []Value{m.NameServer, m.Group}
 }
 
-func sharedAcrossEnvs(s *scene) (faults []fault) {
-	// Clusters are worked out afresh, since here loopback must not join two lists of addresses.
+func sharedAcrossEnvs(s *ruleInput) (faults []fault) {
+	// Members are sorted into clusters again, as for this rule a shared loopback address does not make two clusters one.
 	clusters := partition{}
 	proving := func(m member) []string {
 		return slices.DeleteFunc(slices.Clone(m.addresses), func(address string) bool { return !provesCluster(address) })
@@ -54,7 +54,7 @@ func onSeveralClusters(set []member) bool {
 	return len(distinct(set, func(m member) string { return m.cluster })) > 1 && len(distinct(set, func(m member) string { return m.ID })) > 1
 }
 
-func reusedAcrossClusters(s *scene) (faults []fault) {
+func reusedAcrossClusters(s *ruleInput) (faults []fault) {
 	located := keep(s.members, func(m member) bool { return m.named() && m.located() })
 	for _, set := range split(located, func(m member) string { return key(m.App, m.Env, m.comparisonKey()) }) {
 		if onSeveralClusters(set) {
@@ -69,7 +69,7 @@ func reusedAcrossClusters(s *scene) (faults []fault) {
 	return faults
 }
 
-func clientIDCollision(s *scene) (faults []fault) {
+func clientIDCollision(s *ruleInput) (faults []fault) {
 	colliding := map[string]bool{}
 	for _, set := range split(s.members, func(m member) string {
 		if m.SharedClient == "" || !m.located() {
@@ -107,7 +107,7 @@ func clientIDCollision(s *scene) (faults []fault) {
 	return faults
 }
 
-func singleNameServer(s *scene) (faults []fault) {
+func singleNameServer(s *ruleInput) (faults []fault) {
 	for _, set := range split(s.members, func(m member) string {
 		if len(m.addresses) != 1 || m.Proxy || m.NameServer.Assumed || !s.environments.IsProduction(m.Env) ||
 			isTemplate(m.addresses[0]) || strings.Contains(m.NameServer.Text, "://") {
@@ -117,9 +117,10 @@ func singleNameServer(s *scene) (faults []fault) {
 	}) {
 		f := fault{
 			members: set, subject: set[0].addresses[0],
-			message: fmt.Sprintf("production has the one name server %s: while it is down, consumers cannot start or follow a broker's failover", set[0].server()),
-			fix:     "list every name server of the cluster, joined by ;",
-			cite:    func(m member) (string, []Value) { return "", []Value{m.NameServer} },
+			message: fmt.Sprintf("production has the one name server %s: while it is down, consumers cannot start or follow a broker's failover",
+				set[0].server()),
+			fix:  "list every name server of the cluster, joined by ;",
+			cite: func(m member) (string, []Value) { return "", []Value{m.NameServer} },
 		}
 		if origins := set[0].NameServer.Origins; len(origins) > 0 {
 			f.lead = origins[0]
@@ -129,7 +130,7 @@ func singleNameServer(s *scene) (faults []fault) {
 	return faults
 }
 
-func sharedSink(s *scene) (faults []fault) {
+func sharedSink(s *ruleInput) (faults []fault) {
 	waiting := keep(s.members, func(m member) bool { return m.Sink.Known() && m.Sink.Text != "" })
 	for _, set := range split(waiting, func(m member) string { return key(m.App, m.Sink.Text) }) {
 		if onSeveralClusters(set) {

@@ -14,8 +14,8 @@ import (
 )
 
 // ofGroups makes a rule of a check that looks at one group of one live cluster.
-func ofGroups(check func(*scene, liveCluster, *Group) []fault) func(*scene) []fault {
-	return func(s *scene) (faults []fault) {
+func ofGroups(check func(*ruleInput, liveCluster, *Group) []fault) func(*ruleInput) []fault {
+	return func(s *ruleInput) (faults []fault) {
 		for _, c := range s.clusters {
 			for _, g := range c.Groups {
 				for _, f := range check(s, c, g) {
@@ -31,7 +31,8 @@ func ofGroups(check func(*scene, liveCluster, *Group) []fault) func(*scene) []fa
 func clientsOf(members []group.Member, note func(group.Member) string) (clients []Client) {
 	for _, m := range members {
 		client := NewClient(m.Connection)
-		if client.Note = note(m); client.Note == "" {
+		client.Note = note(m)
+		if client.Note == "" {
 			continue
 		}
 		for _, address := range append([]string{m.Address}, m.Twins...) {
@@ -42,7 +43,7 @@ func clientsOf(members []group.Member, note func(group.Member) string) (clients 
 	return clients
 }
 
-func clientIDDuplicate(_ *scene, _ liveCluster, g *Group) []fault {
+func clientIDDuplicate(_ *ruleInput, _ liveCluster, g *Group) []fault {
 	twins := g.Duplicates()
 	if len(twins) == 0 || g.Unsettled {
 		return nil
@@ -111,11 +112,12 @@ func (g *Group) ownershipFault(text string, note func(group.Member) string) []fa
 	}
 	return []fault{{
 		clients: clientsOf(g.Members, note), message: fmt.Sprintf("%s (unchanged for %s)", text, g.Stood.Round(time.Second)),
-		fix: cmp.Or(g.Misdivided(), "give every member the same allocator and name servers; if they have them, restart the member that is out of step"),
+		fix: cmp.Or(g.Misdivided(),
+			"give every member the same allocator and name servers; if they have them, restart the member that is out of step"),
 	}}
 }
 
-func queueUnowned(_ *scene, _ liveCluster, g *Group) []fault {
+func queueUnowned(_ *ruleInput, _ liveCluster, g *Group) []fault {
 	queues := g.Ownership.Unowned
 	if len(queues) == 0 {
 		return nil
@@ -127,7 +129,7 @@ func queueUnowned(_ *scene, _ liveCluster, g *Group) []fault {
 		func(m group.Member) string { return cmp.Or(holdings(m, sameTopic), "holds no queue of that topic") })
 }
 
-func queueOwnedTwice(_ *scene, _ liveCluster, g *Group) []fault {
+func queueOwnedTwice(_ *ruleInput, _ liveCluster, g *Group) []fault {
 	queues := g.Ownership.OwnedTwice
 	if len(queues) == 0 {
 		return nil
@@ -138,7 +140,7 @@ func queueOwnedTwice(_ *scene, _ liveCluster, g *Group) []fault {
 		})
 }
 
-func membersIdle(_ *scene, c liveCluster, g *Group) []fault {
+func membersIdle(_ *ruleInput, c liveCluster, g *Group) []fault {
 	idle := g.Ownership.Idle
 	if len(idle) == 0 || g.Unsettled || !c.Whole {
 		return nil
@@ -150,13 +152,14 @@ func membersIdle(_ *scene, c liveCluster, g *Group) []fault {
 			}
 			return ""
 		}),
-		message: fmt.Sprintf("group %q has more members than queues: of its %s, %d can get no message", g.Name, words.Count(len(g.Members), "member"), len(idle)),
-		fix:     "give the topic more queues, or run fewer members with more threads each",
+		message: fmt.Sprintf("group %q has more members than queues: of its %s, %d can get no message",
+			g.Name, words.Count(len(g.Members), "member"), len(idle)),
+		fix: "give the topic more queues, or run fewer members with more threads each",
 	}}
 }
 
 // clientNewer judges only the Java client: the others send version numbers that are not their own.
-func clientNewer(_ *scene, c liveCluster, g *Group) []fault {
+func clientNewer(_ *ruleInput, c liveCluster, g *Group) []fault {
 	var oldest Broker
 	for _, b := range c.Brokers {
 		if b.Version > 0 && (oldest.Version == 0 || b.Version < oldest.Version) {
@@ -179,79 +182,10 @@ func clientNewer(_ *scene, c liveCluster, g *Group) []fault {
 	}}
 }
 
-// declares reports whether a live member's subscription may be that of a declaration.
-func (s *site) declares(declared, live member) bool {
-	if !declared.topicsKnown() {
-		return true
-	}
-	filters := live.filters()
-	for topic, filter := range declared.filters() {
-		if !filter.Equal(filters[s.local(declared, topic)]) {
-			return false
-		}
-	}
-	return slices.Equal(s.topics(declared), slices.Sorted(maps.Keys(filters)))
-}
-
-// declarationsOf sorts the declarations that bear on a live group into the cluster's own, and
-// those of other environments, where the same consumer may have another group.
-func (s *scene) declarationsOf(c liveCluster, name string) (own, others []member) {
-	named := keep(s.members, func(m member) bool { return c.group(m) == name })
-	own = keep(named, func(m member) bool { return c.suits(m) && !c.addressedElsewhere(m) })
-	if addressed := keep(own, c.addressed); len(addressed) > 0 {
-		envs := distinct(addressed, func(m member) string { return m.env })
-		own = keep(own, func(m member) bool { return c.addressed(m) || m.env == DefaultEnv || slices.Contains(envs, m.env) })
-	}
-	ids := distinct(named, func(m member) string { return m.ID })
-	return own, keep(s.members, func(m member) bool {
-		return slices.Contains(ids, m.ID) && !slices.ContainsFunc(own, func(o member) bool { return o.Consumer == m.Consumer })
-	})
-}
-
-func declaredLiveDrift(s *scene, c liveCluster, g *Group) (faults []fault) {
-	connected := keep(c.connected[g.Name], member.topicsKnown)
-	if len(connected) == 0 {
-		return nil
-	}
-	own, others := s.declarationsOf(c, g.Name)
-	for _, variant := range split(connected, func(m member) string { return group.Describe(m.filters()) }) {
-		live := variant[0]
-		fits := func(declared member) bool { return c.declares(declared, live) }
-		foreign := keep(others, func(m member) bool { return m.topicsKnown() && fits(m) })
-		elsewhere := keep(foreign, func(m member) bool { return m.env != DefaultEnv && m.env != c.env })
-		// With no declaration for this cluster, only a known environment makes a match suspect.
-		if slices.ContainsFunc(own, fits) || len(own) == 0 && (len(elsewhere) == 0 || c.env == DefaultEnv || len(elsewhere) < len(foreign)) {
-			continue
-		}
-		reads := group.Describe(live.filters())
-		f := fault{
-			members: slices.Concat(own, elsewhere, variant), subject: reads,
-			message: fmt.Sprintf("%s of group %q subscribed to %s, which matches no declaration of the group",
-				words.Count(len(variant), "member"), g.Name, reads),
-			fix: "stop it if it does not belong here; otherwise deploy what the repository declares, or declare what runs",
-			cite: func(m member) (string, []Value) {
-				if m.Client != nil {
-					return "reads " + reads, nil
-				}
-				return fmt.Sprintf("in %s reads %s", m.Env, group.Describe(m.filters())), subscriptionValues(m, slices.Collect(maps.Keys(m.topics())))
-			},
-		}
-		if len(elsewhere) > 0 {
-			f.message = fmt.Sprintf("%s of group %q subscribed to %s, as is declared for %s and not for this cluster: it takes this cluster's messages",
-				words.Count(len(variant), "member"), g.Name, reads, list(distinct(elsewhere, func(m member) string { return m.Env })))
-			f.fix = "stop it, and point it at its own environment's name server and group"
-		}
-		if len(own) == 0 {
-			f.doubt = "the group has no declaration for " + c.Config.Env
-		}
-		faults = append(faults, f)
-	}
-	return faults
-}
-
 // LiveSettings are the settings that a member reports. Only the Java client reports them all.
 func LiveSettings(info *cluster.RunningInfo) map[Setting]Value {
-	settings, reported := map[Setting]Value{}, info.Settings()
+	settings := map[Setting]Value{}
+	reported := info.Settings()
 	for setting, text := range map[Setting]string{MessageModel: reported.Model, Allocator: reported.Allocator, StartPoint: reported.From} {
 		if spelled := setting.Spell(text); spelled != "" {
 			settings[setting] = Value{Text: spelled}

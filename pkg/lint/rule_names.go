@@ -16,7 +16,7 @@ func citeGroup(m member) (string, []Value) {
 	return fmt.Sprintf("group %q", m.Group.Text), []Value{m.Group}
 }
 
-func nameInvalid(s *scene) (faults []fault) {
+func nameInvalid(s *ruleInput) (faults []fault) {
 	for _, set := range split(s.eachName(), func(m member) string { return key(m.Namespace.Text, m.Group.Text) }) {
 		namespace := ""
 		if set[0].Namespace.Known() {
@@ -36,7 +36,7 @@ func nameInvalid(s *scene) (faults []fault) {
 var genericWord = Pattern(`^(consumers?|consume|group|consumergroup|cg|gid|cid|id|my|test|default|demo|example|sample|` +
 	`please|rename|unique|name|mq|rocket|rocketmq|push|pull|app|foo|[a-z]?)[0-9]*$`)
 
-func nameGeneric(s *scene) (faults []fault) {
+func nameGeneric(s *ruleInput) (faults []fault) {
 	for _, set := range split(s.eachName(), func(m member) string { return m.Group.Text }) {
 		name := set[0].Group.Text
 		parts := wordsOf(name)
@@ -46,8 +46,9 @@ func nameGeneric(s *scene) (faults []fault) {
 		if !telling && slices.ContainsFunc(parts, func(word string) bool { return len(word) > 2 }) && config.CheckGroupName("", name) == nil {
 			faults = append(faults, fault{
 				members: set, cite: citeGroup,
-				message: fmt.Sprintf("group %q says nothing about its owner: another service that picks the same name takes a share of its messages", name),
-				fix:     "name the group after the service and what it does",
+				message: fmt.Sprintf("group %q says nothing about its owner: "+
+					"another service that picks the same name takes a share of its messages", name),
+				fix: "name the group after the service and what it does",
 			})
 		}
 	}
@@ -61,7 +62,7 @@ func expandPattern(pattern, env, cluster string) (*regexp.Regexp, error) {
 
 const anyName = `[A-Za-z0-9]+(?:[_-][A-Za-z0-9]+)*`
 
-func namePolicy(s *scene) (faults []fault) {
+func namePolicy(s *ruleInput) (faults []fault) {
 	if s.groupPattern == "" {
 		return nil
 	}
@@ -79,7 +80,8 @@ func namePolicy(s *scene) (faults []fault) {
 		m, wanted := set[0], s.groupPattern
 		var environments []string
 		if m.env != DefaultEnv {
-			environments, wanted = s.environments.spellings(m.Env), strings.ReplaceAll(wanted, "{env}", m.Env)
+			environments = s.environments.spellings(m.Env)
+			wanted = strings.ReplaceAll(wanted, "{env}", m.Env)
 		}
 		clusters := s.clusterNames(m)
 		if len(clusters) > 0 {
@@ -98,7 +100,7 @@ func namePolicy(s *scene) (faults []fault) {
 }
 
 // clusterNames are the configured names of a member's cluster.
-func (s *scene) clusterNames(m member) []string {
+func (s *ruleInput) clusterNames(m member) []string {
 	return slices.DeleteFunc(s.config.ClusterNames(), func(name string) bool {
 		return !slices.ContainsFunc(normalAddresses(strings.Join(s.config.Clusters[name].NameServers, ";")), func(address string) bool {
 			return slices.Contains(m.addresses, address)

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-func renamed(s *scene) (faults []fault) {
+func renamed(s *ruleInput) (faults []fault) {
 	identity := func(m member) string { return key(m.env, m.cluster, m.groupKey()) }
 	// alone keeps the members whose group the other revision lacks, in any environment.
 	alone := func(members, others []member) []member {
@@ -37,13 +37,19 @@ func renamed(s *scene) (faults []fault) {
 		} else if !m.located() {
 			target = "--cluster CLUSTER"
 		}
-		from, to, prefix := old.groupKey(), m.groupKey(), strings.TrimSuffix(m.groupKey(), m.Group.Text)
-		if names := s.clusterNames(m); len(names) > 0 && s.config.Clusters[names[0]].Namespace == m.Namespace.Text && old.Namespace.Text == m.Namespace.Text {
-			from, to, prefix = old.Group.Text, m.Group.Text, ""
+		from := old.groupKey()
+		to := m.groupKey()
+		prefix := strings.TrimSuffix(m.groupKey(), m.Group.Text)
+		names := s.clusterNames(m)
+		if len(names) > 0 && s.config.Clusters[names[0]].Namespace == m.Namespace.Text && old.Namespace.Text == m.Namespace.Text {
+			from = old.Group.Text
+			to = m.Group.Text
+			prefix = ""
 		}
 		var commands []string
 		for _, topic := range sharedTopics(old, m) {
-			commands = append(commands, fmt.Sprintf("mqdual reset %s -g %s -t %s --to %s --create --execute", target, shellWord(to), shellWord(prefix+topic), shellWord("group:"+from)))
+			commands = append(commands, fmt.Sprintf("mqdual reset %s -g %s -t %s --to %s --create --execute",
+				target, shellWord(to), shellWord(prefix+topic), shellWord("group:"+from)))
 		}
 		faults = append(faults, fault{
 			members: []member{m}, subject: from, cite: citeGroup,

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-func settingsDiffer(s *scene) (faults []fault) {
+func settingsDiffer(s *ruleInput) (faults []fault) {
 	effects := []struct {
 		setting Setting
 		serious bool
@@ -25,7 +25,8 @@ func settingsDiffer(s *scene) (faults []fault) {
 		for _, e := range effects {
 			having := keep(set, func(m member) bool { return m.Settings[e.setting].Text != "" })
 			if values := distinct(having, func(m member) string { return m.Settings[e.setting].Text }); len(values) > 1 {
-				differing, f.minor = append(differing, e.setting), f.minor && !e.serious
+				differing = append(differing, e.setting)
+				f.minor = f.minor && !e.serious
 				sentences = append(sentences, fmt.Sprintf("%s (%s): %s", e.setting, list(values), e.effect))
 			}
 		}
@@ -35,13 +36,14 @@ func settingsDiffer(s *scene) (faults []fault) {
 		f.members = keep(set, func(m member) bool {
 			return slices.ContainsFunc(differing, func(setting Setting) bool { return m.Settings[setting].Text != "" })
 		})
-		f.doubt = doubtOfCompany(f.members)
+		f.doubt = whyMaybeApart(f.members)
 		f.message = fmt.Sprintf("members of group %q differ in %s", set[0].Group.Text, strings.Join(sentences, "; and in "))
 		f.cite = func(m member) (note string, values []Value) {
 			var parts []string
 			for _, setting := range differing {
 				if value := m.Settings[setting]; value.Text != "" {
-					parts, values = append(parts, string(setting)+" "+value.Text), append(values, value)
+					parts = append(parts, string(setting)+" "+value.Text)
+					values = append(values, value)
 				}
 			}
 			return strings.Join(parts, ", "), values
@@ -51,7 +53,7 @@ func settingsDiffer(s *scene) (faults []fault) {
 	return faults
 }
 
-func ignoredSetting(s *scene) (faults []fault) {
+func ignoredSetting(s *ruleInput) (faults []fault) {
 	affected, remarks := map[Remark][]member{}, []Remark{}
 	for _, m := range s.members {
 		for _, remark := range m.Ignored {
@@ -62,7 +64,9 @@ func ignoredSetting(s *scene) (faults []fault) {
 		}
 	}
 	for _, remark := range remarks {
-		faults = append(faults, fault{members: affected[remark], subject: remark.Message, lead: remark.At, message: remark.Message, fix: remark.Fix})
+		faults = append(faults, fault{
+			members: affected[remark], subject: remark.Message, lead: remark.At, message: remark.Message, fix: remark.Fix,
+		})
 	}
 	return faults
 }

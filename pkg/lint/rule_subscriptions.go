@@ -11,7 +11,7 @@ import (
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
-func topicsDiffer(s *scene) (faults []fault) {
+func topicsDiffer(s *ruleInput) (faults []fault) {
 	for _, set := range s.groups {
 		set = keep(set, member.topicsKnown)
 		var stranded []string
@@ -24,7 +24,7 @@ func topicsDiffer(s *scene) (faults []fault) {
 		}
 		slices.Sort(stranded)
 		faults = append(faults, fault{
-			members: set, doubt: doubtOfCompany(set),
+			members: set, doubt: whyMaybeApart(set),
 			message: fmt.Sprintf("members of group %q read different topics: each heartbeat replaces the group's subscriptions, "+
 				"so messages of %s arrive late or never", set[0].Group.Text, list(slices.Compact(stranded))),
 			fix: "give each consumer its own group, or subscribe every member to the same topics",
@@ -76,7 +76,7 @@ func citeFilters(topics []string) func(member) (string, []Value) {
 	}
 }
 
-func filterDiffers(s *scene) (faults []fault) {
+func filterDiffers(s *ruleInput) (faults []fault) {
 	for _, set := range s.groups {
 		topics, readers := disputed(set, func(d group.Difference) []string { return d.Filters })
 		if len(topics) == 0 {
@@ -87,7 +87,7 @@ func filterDiffers(s *scene) (faults []fault) {
 			losses = append(losses, "on "+topic+", "+loss(readers, topic))
 		}
 		faults = append(faults, fault{
-			members: readers, doubt: doubtOfCompany(readers), cite: citeFilters(topics),
+			members: readers, doubt: whyMaybeApart(readers), cite: citeFilters(topics),
 			message: fmt.Sprintf("group %q loses messages, as its members filter differently and each skips what it does not want: %s",
 				set[0].Group.Text, strings.Join(losses, "; ")),
 			fix: "give each consumer its own group, or give every member the same filter",
@@ -130,11 +130,11 @@ func loss(members []member, topic string) string {
 	return "messages with any tag are lost"
 }
 
-func tagOrder(s *scene) (faults []fault) {
+func tagOrder(s *ruleInput) (faults []fault) {
 	for _, set := range s.groups {
 		if topics, readers := disputed(set, func(d group.Difference) []string { return d.TagOrder }); len(topics) > 0 {
 			faults = append(faults, fault{
-				members: readers, doubt: doubtOfCompany(readers), cite: citeFilters(topics),
+				members: readers, doubt: whyMaybeApart(readers), cite: citeFilters(topics),
 				message: fmt.Sprintf("members of group %q list the tags of %s in different orders: nothing is lost, "+
 					"but mqadmin and hosted consoles call the group inconsistent", set[0].Group.Text, list(topics)),
 				fix: "write the tags in one order everywhere",
@@ -144,7 +144,7 @@ func tagOrder(s *scene) (faults []fault) {
 	return faults
 }
 
-func drift(s *scene) (faults []fault) {
+func drift(s *ruleInput) (faults []fault) {
 	complete := keep(s.members, func(m member) bool { return m.topicsKnown() && len(m.filters()) == len(m.topics()) })
 	cite := func(m member) (string, []Value) {
 		return fmt.Sprintf("in %s on %s reads %s", m.Env, m.server(), group.Describe(m.filters())),
@@ -175,7 +175,7 @@ func drift(s *scene) (faults []fault) {
 }
 
 // drifts reports whether the members on one side subscribe unlike those on another.
-func (s *scene) drifts(set []member, side func(member) string) bool {
+func (s *ruleInput) drifts(set []member, side func(member) string) bool {
 	environments := distinct(set, func(m member) string { return m.Env })
 	bare := func(name string) string { return s.environments.withoutAffixes(name, environments) }
 	shape := func(m member) string {
@@ -199,7 +199,7 @@ func (s *scene) drifts(set []member, side func(member) string) bool {
 	})
 }
 
-func tagSeparator(s *scene) (faults []fault) {
+func tagSeparator(s *ruleInput) (faults []fault) {
 	separates := func(r rune) bool { return strings.ContainsRune(",，|;；｜、", r) }
 	for _, m := range slices.Concat(s.members, s.connected) {
 		filters := m.filters()

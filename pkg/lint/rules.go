@@ -14,7 +14,7 @@ type Rule struct {
 	// StopsRun is set for the faults with which a consumer must not start.
 	StopsRun bool
 
-	check func(*scene) []fault
+	check func(*ruleInput) []fault
 }
 
 // Rules lists every rule, in the order in which findings about one place are shown.
@@ -25,12 +25,14 @@ func consumerRules() []Rule {
 	const fails, warns = config.LevelError, config.LevelWarning
 	return []Rule{
 		{"group-shared-across-envs", fails, "One group on one cluster from two environments.", true, sharedAcrossEnvs},
-		{"group-reused-across-clusters", fails, "One application and environment uses one group name on two clusters.", false, reusedAcrossClusters},
+		{"group-reused-across-clusters", fails, "One application and environment uses one group name on two clusters.",
+			false, reusedAcrossClusters},
 		{"subscription-topics-differ", fails, "Members of a group read different topics.", true, topicsDiffer},
 		{"subscription-filter-differs", fails, "Members of a group filter one topic differently.", true, filterDiffers},
 		{"subscription-tag-order", warns, "Members of a group list the same tags in another order.", false, tagOrder},
 		{"subscription-drift", warns, "A subscription differs between environments or clusters.", false, drift},
-		{"group-settings-differ", fails, "Members of a group differ in message model, ordering, allocator or other settings.", false, settingsDiffer},
+		{"group-settings-differ", fails, "Members of a group differ in message model, ordering, allocator or other settings.",
+			false, settingsDiffer},
 		{"client-id-collision", fails, "Consumers of two clusters share one client, or an instance name is fixed.", false, clientIDCollision},
 		{"group-name-invalid", fails, "RocketMQ refuses the group's name.", true, nameInvalid},
 		{"group-name-generic", warns, "The group's name says nothing about its owner.", false, nameGeneric},
@@ -49,12 +51,14 @@ func liveRules() []Rule {
 	return []Rule{
 		{"client-newer-than-broker", config.LevelNote, "A Java client is newer than the oldest broker.", false, ofGroups(clientNewer)},
 		{"members-idle", warns, "A group has more members than queues.", false, ofGroups(membersIdle)},
-		{"group-without-offsets", warns, "A declared group will replay or skip history at its first start.", false, ofGroups(groupWithoutOffsets)},
+		{"group-without-offsets", warns, "A declared group will replay or skip history at its first start.",
+			false, ofGroups(groupWithoutOffsets)},
 		{"group-config-drift", warns, "A group is disabled, missing or set differently on some brokers.", false, ofGroups(groupConfigDrift)},
 		{"client-id-duplicate", fails, "Two connections in a group have one client id.", false, ofGroups(clientIDDuplicate)},
 		{"queue-unowned", fails, "No member reads a queue.", false, ofGroups(queueUnowned)},
 		{"queue-owned-twice", fails, "Several members read one queue.", false, ofGroups(queueOwnedTwice)},
-		{"declared-live-drift", fails, "A member's subscription is not the declared one, or is another environment's.", false, ofGroups(declaredLiveDrift)},
+		{"declared-live-drift", fails, "A member's subscription is not the declared one, or is another environment's.",
+			false, ofGroups(declaredLiveDrift)},
 		{"topic-missing", fails, "A subscribed topic does not exist.", false, ofGroups(topicMissing)},
 		{"queues-unreadable", fails, "Messages are sent to queues that cannot be read.", false, queuesUnreadable},
 		{"clusters-overlap", fails, "Two configured clusters are one.", false, clustersOverlap},
@@ -62,8 +66,8 @@ func liveRules() []Rule {
 	}
 }
 
-// scene is what a rule looks at.
-type scene struct {
+// ruleInput is what a rule looks at.
+type ruleInput struct {
 	*Linter
 	// members and before are declared, and connected are live.
 	members, before, connected []member
@@ -76,7 +80,7 @@ type scene struct {
 }
 
 // eachName returns the declared members, and the live ones of the groups that are not declared.
-func (s *scene) eachName() []member {
+func (s *ruleInput) eachName() []member {
 	declared := map[string]bool{}
 	for _, m := range s.members {
 		declared[m.Group.Text] = true

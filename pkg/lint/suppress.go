@@ -63,8 +63,8 @@ func (c comments) cover(source *Source, line int, rule, reason string) {
 	}
 }
 
-// excuse returns the reason for which a finding is suppressed, or "".
-func (l *Linter) excuse(rule, group string, places []Location, comments comments) string {
+// suppressionReason returns the reason for which a finding is suppressed, or "".
+func (l *Linter) suppressionReason(rule, group string, places []Location, comments comments) string {
 	for _, place := range places {
 		if reason := comments[Location{File: place.File, Line: place.Line}][rule]; reason != "" {
 			return reason
@@ -86,7 +86,8 @@ func (l *Linter) Excludes(file string) bool {
 
 // matchesPath reports whether a glob of the config names a file, or a folder above it.
 func (l *Linter) matchesPath(glob, file string) bool {
-	glob, file = strings.TrimSuffix(strings.TrimPrefix(glob, "./"), "/"), Relative(filepath.Dir(l.config.File), file)
+	glob = strings.TrimSuffix(strings.TrimPrefix(glob, "./"), "/")
+	file = Relative(filepath.Dir(l.config.File), file)
 	return doublestar.MatchUnvalidated(glob, file) || doublestar.MatchUnvalidated(glob+"/**", file)
 }
 

@@ -27,7 +27,8 @@ func appendString(dst []byte, s string) []byte {
 // appendText writes a JSON string, or reports that text is not UTF-8.
 func appendText(dst, text []byte) (quoted []byte, valid bool) {
 	plain := plainBlocks(text)
-	dst, text = append(append(dst, '"'), text[:plain]...), text[plain:]
+	dst = append(append(dst, '"'), text[:plain]...)
+	text = text[plain:]
 	if len(text) > 0 && !utf8.Valid(text) {
 		return nil, false
 	}
@@ -46,15 +47,16 @@ func appendText(dst, text []byte) (quoted []byte, valid bool) {
 // in its top byte.
 type spelling uint32
 
-// longhand marks the bytes that may need a \u escape.
-const longhand spelling = 1 << 16
+// needsUnicodeEscape marks the bytes that may need a \u escape.
+const needsUnicodeEscape spelling = 1 << 16
 
 func (s spelling) size() uint8 { return uint8(s >> 24) }
 
 var spellings = func() (table [256]spelling) {
 	for c := range spelling(256) {
-		if table[c] = 1<<24 | c; c < ' ' || c == 0x7F || c == c1Lead {
-			table[c] = longhand
+		table[c] = 1<<24 | c
+		if c < ' ' || c == 0x7F || c == c1Lead {
+			table[c] = needsUnicodeEscape
 		}
 	}
 	for c, letter := range map[byte]spelling{'"': '"', '\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'} {
@@ -66,17 +68,19 @@ var spellings = func() (table [256]spelling) {
 // wordRoom is more than a uint8 can index, which spares spellWords its bounds checks.
 const wordRoom = 258
 
-// spellWords goes eight bytes at a time, until it meets longhand or runs short of text or room. It
+// spellWords goes eight bytes at a time, until it meets needsUnicodeEscape or runs short of text or room. It
 // does not branch on a byte: quotes come too often, and too irregularly, to be predicted.
 func spellWords(out, text []byte) (written, read int) {
 	for ; read+8 <= len(text) && written+wordRoom <= len(out); read += 8 {
-		word, room := (*[8]byte)(text[read:]), (*[wordRoom]byte)(out[written:])
+		word := (*[8]byte)(text[read:])
+		room := (*[wordRoom]byte)(out[written:])
 		var size uint8
 		var seen spelling
 		put := func(c byte) {
 			s := spellings[c]
 			binary.LittleEndian.PutUint16(room[size:], uint16(s))
-			size, seen = size+s.size(), seen|s
+			size = size + s.size()
+			seen = seen | s
 		}
 		put(word[0])
 		put(word[1])
@@ -86,7 +90,7 @@ func spellWords(out, text []byte) (written, read int) {
 		put(word[5])
 		put(word[6])
 		put(word[7])
-		if seen&longhand != 0 {
+		if seen&needsUnicodeEscape != 0 {
 			break
 		}
 		written += int(size)
@@ -99,7 +103,7 @@ func spellOne(dst, text []byte) (longer, rest []byte) {
 	const hex = "0123456789abcdef"
 	c := text[0]
 	switch s := spellings[c]; {
-	case s != longhand:
+	case s != needsUnicodeEscape:
 		return binary.LittleEndian.AppendUint16(dst, uint16(s))[:len(dst)+int(s.size())], text[1:]
 	case c == c1Lead && text[1] >= 0xA0:
 		return append(dst, c, text[1]), text[2:]

@@ -31,7 +31,8 @@ func ParseTags(text string) Filter {
 		return filter
 	}
 	for tag := range strings.SplitSeq(text, "||") {
-		if tag = strings.TrimSpace(tag); tag != "" && !slices.Contains(filter.Tags, tag) {
+		tag = strings.TrimSpace(tag)
+		if tag != "" && !slices.Contains(filter.Tags, tag) {
 			filter.Tags = append(filter.Tags, tag)
 		}
 	}

@@ -84,7 +84,8 @@ func (r *reading) readInParts(ctx context.Context, q *mergedQueue, options clust
 		results, err := r.reader.Scan(ctx, []cluster.Span{rest}, options, func(s cluster.Stretch) error {
 			for i := range s.Messages {
 				if m := &s.Messages[i]; r.matches(m) {
-					part, size = append(part, keepable(m, partBytes)), size+sizeOf(m)
+					part = append(part, keepable(m, partBytes))
+					size = size + sizeOf(m)
 				}
 			}
 			if size >= partBytes || enough(given+len(part)) {
@@ -96,7 +97,9 @@ func (r *reading) readInParts(ctx context.Context, q *mergedQueue, options clust
 			return // The merge has ended.
 		}
 		read := results[0]
-		q.result.Broker, q.result.Next, q.result.Err = read.Broker, read.Next, read.Err
+		q.result.Broker = read.Broker
+		q.result.Next = read.Next
+		q.result.Err = read.Err
 		q.result.Expired += read.Expired
 		q.result.Corrupt = append(q.result.Corrupt, read.Corrupt...)
 		given += len(part)

@@ -181,11 +181,13 @@ func (r *reading) showStored(ctx context.Context, spans []cluster.Span) error {
 	}
 	if r.From != nil && !r.From.Time.IsZero() {
 		before, err := r.reader.ExpiredBefore(ctx, spans)
-		if r.problems(err); before.After(r.From.Time) {
+		r.problems(err)
+		if before.After(r.From.Time) {
 			r.observer.Note("messages stored before " + before.In(r.Zone).Format(config.TimeLayout) + " have expired")
 		}
 	}
-	searching, forward := r.Key != "" || r.ID != "", r.From != nil || r.Offset != nil
+	searching := r.Key != "" || r.ID != ""
+	forward := r.From != nil || r.Offset != nil
 	switch {
 	case r.From != nil && r.From.Latest(), r.Follow && !forward && !searching:
 		return nil
@@ -237,7 +239,8 @@ func (r *reading) show(ctx context.Context, m *message.Message) error {
 		r.More = true
 		return errLimit
 	}
-	if m = r.withBody(ctx, m); m == nil {
+	m = r.withBody(ctx, m)
+	if m == nil {
 		return context.Cause(ctx)
 	}
 	r.problems(r.reader.FindOriginal(ctx, r.brokers[m.Broker], m))
@@ -259,7 +262,8 @@ func (r *reading) problems(problems ...error) {
 		if errors.Is(problem, context.Canceled) {
 			continue
 		}
-		if r.Incomplete = true; !r.reported[problem.Error()] {
+		r.Incomplete = true
+		if !r.reported[problem.Error()] {
 			r.reported[problem.Error()] = true
 			r.observer.Problem(problem)
 		}

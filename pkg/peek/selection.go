@@ -53,7 +53,8 @@ func (s *selection) add(m *message.Message) {
 		return
 	}
 	kept := keepable(m, maxSelectedBody)
-	s.messages, s.bytes = append(s.messages, kept), s.bytes+sizeOf(kept)
+	s.messages = append(s.messages, kept)
+	s.bytes = s.bytes + sizeOf(kept)
 	switch {
 	case s.keep == 0 && s.bytes > maxSelectionBytes:
 		s.messages, s.overflowed = nil, true

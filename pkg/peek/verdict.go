@@ -68,7 +68,8 @@ func (j *judge) verdict(ctx context.Context, m *message.Message) (*Verdict, erro
 	v := j.views[m.Broker]
 	if v == nil {
 		v = &view{}
-		v.err, j.views[m.Broker] = j.look(ctx, m.Broker, v), v
+		v.err = j.look(ctx, m.Broker, v)
+		j.views[m.Broker] = v
 	}
 	verdict := &Verdict{Group: j.group}
 	committed, hasOffset := v.offsets[cluster.Queue{Topic: j.topic, BrokerName: m.Broker, QueueId: m.Queue}]
@@ -80,10 +81,12 @@ func (j *judge) verdict(ctx context.Context, m *message.Message) (*Verdict, erro
 		verdict.State = Broadcast
 		return verdict, nil
 	case !hasOffset:
-		verdict.State, verdict.Passed = NoOffset, new(false)
+		verdict.State = NoOffset
+		verdict.Passed = new(false)
 		return verdict, nil
 	}
-	verdict.Committed, verdict.Passed = &committed, new(committed > m.Offset)
+	verdict.Committed = &committed
+	verdict.Passed = new(committed > m.Offset)
 	if !*verdict.Passed {
 		verdict.State = Pending
 		return verdict, nil
@@ -109,17 +112,20 @@ func (j *judge) look(ctx context.Context, brokerName string, v *view) error {
 		return err
 	}
 	broker := route.Broker(brokerName)
-	if v.offsets, err = j.reader.StoredOffsets(ctx, broker, j.group, route.Queues()); err != nil {
+	v.offsets, err = j.reader.StoredOffsets(ctx, broker, j.group, route.Queues())
+	if err != nil {
 		return err
 	}
 	// The rest only refines the answer, so an account need not have the rights for it.
-	if v.presence, err = j.reader.Presence(ctx, broker, j.group); err != nil && !cluster.IsWithheld(err) {
+	v.presence, err = j.reader.Presence(ctx, broker, j.group)
+	if err != nil && !cluster.IsWithheld(err) {
 		return err
 	}
 	if !j.findDeadLetters {
 		return nil
 	}
-	if route, err = j.routeOn(ctx, cluster.DeadLetterPrefix+j.group, brokerName); err != nil {
+	route, err = j.routeOn(ctx, cluster.DeadLetterPrefix+j.group, brokerName)
+	if err != nil {
 		return err
 	}
 	// Brokers before 4.9.2 let nobody read them.

@@ -7,9 +7,9 @@ import (
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
-// excuseGaps finds out whether offsets that gave no message are the work of compaction. If so, they
+// allowForCompaction finds out whether offsets that gave no message are the work of compaction. If so, they
 // have not expired, and a queue that ends early has lost nothing. gaps counts them by span.
-func (s *side) excuseGaps(ctx context.Context, results []cluster.SpanResult, gaps []int64) {
+func (s *side) allowForCompaction(ctx context.Context, results []cluster.SpanResult, gaps []int64) {
 	for i := range results {
 		result := &results[i]
 		_, failedCall := errors.AsType[*cluster.Error](result.Err)

@@ -47,7 +47,8 @@ func (c *Comparison) Follow(ctx context.Context, watcher Watcher) (Standing, err
 		}
 		for i, s := range c.sides {
 			if fresh := s.losses[losses[i]:]; len(fresh) > 0 {
-				s.doubtUntil, losses[i] = time.Now().Add(c.options.Margin).UnixMilli(), len(s.losses)
+				s.unreadUntil = time.Now().Add(c.options.Margin).UnixMilli()
+				losses[i] = len(s.losses)
 				watcher.Trouble(s.Topic, errorTexts(fresh))
 			}
 			if texts := errorTexts(s.failures); !slices.Equal(texts, troubles[i]) {
@@ -55,7 +56,8 @@ func (c *Comparison) Follow(ctx context.Context, watcher Watcher) (Standing, err
 				watcher.Trouble(s.Topic, texts)
 			}
 		}
-		if complete = !c.failing(); complete {
+		complete = !c.failing()
+		if complete {
 			for news := range slices.Chunk(c.news(begun), 1024) {
 				differences := make([]Difference, len(news))
 				for i, f := range news {
@@ -70,7 +72,8 @@ func (c *Comparison) Follow(ctx context.Context, watcher Watcher) (Standing, err
 			if read := c.read.Load(); read >= pruneAt {
 				var forgotten int64
 				c.ledger, forgotten = c.ledger.pruned(remembered)
-				c.forgotten, pruneAt = max(c.forgotten, forgotten), read+int64(max(remembered, c.ledger.length))
+				c.forgotten = max(c.forgotten, forgotten)
+				pruneAt = read + int64(max(remembered, c.ledger.length))
 			}
 		}
 		if cluster.Sleep(ctx, lookEvery) != nil {

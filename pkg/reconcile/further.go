@@ -19,7 +19,7 @@ const lookupCost = 1000
 // lookFurther looks for what the side lacks in all that it has stored since the range, as a
 // bridge may be any time behind.
 func (s *side) lookFurther(ctx context.Context) {
-	readTo := s.trailBridge(ctx, s.comparison.windowEnd())
+	readTo := s.readLateCopies(ctx, s.comparison.windowEnd())
 	wanted := s.wanted()
 	if wanted == 0 || len(s.failures) > 0 {
 		return
@@ -30,10 +30,11 @@ func (s *side) lookFurther(ctx context.Context) {
 		return
 	}
 	if count > lookupCost {
-		s.comparison.options.Note(fmt.Sprintf("Reading up to %s that %s stored later, for the %d that it lacks.", words.Count(count, "more message"), s, wanted))
+		s.comparison.options.Note(fmt.Sprintf("Reading up to %s that %s stored later, for the %d that it lacks.",
+			words.Count(count, "more message"), s, wanted))
 	}
 	s.read(ctx, later, untilNoneLacks)
-	s.trailBridge(ctx, readTo)
+	s.readLateCopies(ctx, readTo)
 }
 
 func (s *side) wanted() int64 {
@@ -42,9 +43,9 @@ func (s *side) wanted() int64 {
 	return s.comparison.ledger.wanted[s.index]
 }
 
-// trailBridge reads on until a whole margin has passed without a copy from the range, so that a
+// readLateCopies reads on until a whole margin has passed without a copy from the range, so that a
 // late bridge's duplicates are seen too. It takes and returns the time that the side is read up to.
-func (s *side) trailBridge(ctx context.Context, readTo time.Time) time.Time {
+func (s *side) readLateCopies(ctx context.Context, readTo time.Time) time.Time {
 	for len(s.failures) == 0 && ctx.Err() == nil {
 		next := time.UnixMilli(s.lastInRange).Add(s.comparison.options.Margin)
 		if !next.After(readTo) {

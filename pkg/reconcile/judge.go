@@ -48,7 +48,8 @@ func (l *ledger) judge(due tick) []finding {
 	findings := l.pair(make([]finding, 0, count), due)
 	for number := range l.length {
 		if e := l.at(number); e.isDue(due) {
-			findings, e.since = append(findings, finding{number, number}), reported
+			findings = append(findings, finding{number, number})
+			e.since = reported
 		}
 	}
 	slices.SortFunc(findings, func(a, b finding) int {
@@ -74,7 +75,8 @@ func (l *ledger) pair(findings []finding, due tick) []finding {
 		}
 		if e, partner := l.at(a), l.at(b); order == 0 && e.isDue(due) {
 			findings = append(findings, finding{a, b})
-			if e.since = reported; partner.since != 0 {
+			e.since = reported
+			if partner.since != 0 {
 				partner.since = reported
 			}
 		}
@@ -115,16 +117,16 @@ func (c *Comparison) classify(f finding) (kind Kind, side int) {
 	}
 	lacking := 1 - side
 	millis := c.ledger.millisOf(e)
-	doubtful := func(side int) bool { return millis <= c.sides[side].doubtUntil || c.sides[side].hasGaps }
+	mayBeUnread := func(side int) bool { return millis <= c.sides[side].unreadUntil || c.sides[side].hasGaps }
 	switch {
-	case f.partner != f.entry && (!doubtful(lacking) || !doubtful(side) && !c.ledger.at(f.partner).balanced()):
+	case f.partner != f.entry && (!mayBeUnread(lacking) || !mayBeUnread(side) && !c.ledger.at(f.partner).balanced()):
 		return Different, side
-	case doubtful(lacking):
+	case mayBeUnread(lacking):
 		return Unknown, lacking
 	case e.sides[lacking].all > 0:
 		return Duplicated, side
 	case millis <= c.forgotten && c.sides[side].bridge != "":
-		// A bridge's copy has an original, and had that stayed unmatched it would not be forgotten.
+		// A bridged copy has an original. Only matched messages are forgotten, so this is a second copy.
 		return Duplicated, side
 	}
 	return Missing, lacking

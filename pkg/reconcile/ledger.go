@@ -1,11 +1,7 @@
 package reconcile
 
 import (
-	"encoding/binary"
-	"encoding/hex"
-	"fmt"
 	"math"
-	"strings"
 )
 
 // fingerprint tells messages apart by the hashes of their key and body. Neither an id nor a
@@ -39,18 +35,8 @@ func (e *entry) surplus(side int) int64 {
 
 func (e *entry) balanced() bool { return e.surplus(0) == 0 && e.surplus(1) == 0 }
 
-// origin is the message that an entry is named by: the first seen, or the latest surplus copy.
-type origin struct {
-	// millis is the time of its first storing.
-	millis int64
-	// queue is an index into the comparison's queues.
-	queue  int
-	offset int64
-	name   string
-}
-
-// sighting is one message that was read.
-type sighting struct {
+// readMessage is one message that was read.
+type readMessage struct {
 	fingerprint
 	origin
 	inRange bool
@@ -77,8 +63,8 @@ type ledger struct {
 	wanted [2]int64
 	// settled are the reported entries whose sides have come to agree since.
 	settled []uint32
-	// warmed only keeps the compiler from dropping warm's reads.
-	warmed uint64
+	// prefetched only keeps the compiler from dropping prefetch's reads.
+	prefetched uint64
 }
 
 func newLedger(expected int64) *ledger {
@@ -104,19 +90,19 @@ func (l *ledger) resize(entries int64) {
 
 func (l *ledger) home(f fingerprint) int { return int((f.key*3 + f.body) & uint64(len(l.slots)-1)) }
 
-// warm reads what adding some sightings will read. These reads do not wait for each other, so
+// prefetch reads what adding a batch will read. These reads do not wait for each other, so
 // their cache misses overlap, where add would take them one by one.
-func (l *ledger) warm(sightings []sighting) {
+func (l *ledger) prefetch(batch []readMessage) {
 	var sum uint64
-	for i := range sightings {
-		sum += uint64(l.slots[l.home(sightings[i].fingerprint)])
+	for i := range batch {
+		sum += uint64(l.slots[l.home(batch[i].fingerprint)])
 	}
-	for i := range sightings {
-		if slot := l.slots[l.home(sightings[i].fingerprint)]; slot != 0 {
+	for i := range batch {
+		if slot := l.slots[l.home(batch[i].fingerprint)]; slot != 0 {
 			sum += l.at(slot - 1).key
 		}
 	}
-	l.warmed = sum
+	l.prefetched = sum
 }
 
 // slot is where a fingerprint is, or else where it belongs.
@@ -134,16 +120,18 @@ func (l *ledger) lacks(side int, f fingerprint) bool {
 	return slot != 0 && l.at(slot-1).surplus(1-side) > 0
 }
 
-func (l *ledger) add(side int, s *sighting, now tick) {
+func (l *ledger) add(side int, s *readMessage, now tick) {
 	slot := l.slot(s.fingerprint)
-	number, isNew := *slot-1, *slot == 0
+	number := *slot - 1
+	isNew := *slot == 0
 	if isNew {
 		number = l.insert(slot, entry{fingerprint: s.fingerprint})
 	}
 	e := l.at(number)
 	before := e.surplus(side)
 	l.countWanted(e, -1)
-	if e.sides[side].all++; s.inRange {
+	e.sides[side].all++
+	if s.inRange {
 		e.sides[side].inRange++
 	}
 	l.countWanted(e, 1)
@@ -152,7 +140,8 @@ func (l *ledger) add(side int, s *sighting, now tick) {
 	}
 	switch {
 	case e.balanced() && e.since == reported:
-		e.since, l.settled = 0, append(l.settled, number)
+		e.since = 0
+		l.settled = append(l.settled, number)
 	case e.balanced():
 		e.since = 0
 	case e.since == 0:
@@ -167,7 +156,8 @@ func (l *ledger) insert(slot *uint32, e entry) (number uint32) {
 	number = l.length
 	*l.at(number) = e
 	l.length++
-	if *slot = l.length; 3*int64(l.length) > 2*int64(len(l.slots)) {
+	*slot = l.length
+	if 3*int64(l.length) > 2*int64(len(l.slots)) {
 		l.resize(int64(l.length))
 	}
 	return number
@@ -179,54 +169,6 @@ func (l *ledger) countWanted(e *entry, change int64) {
 			l.wanted[side] += change
 		}
 	}
-}
-
-func (l *ledger) store(o *origin) uint32 {
-	const longest = 4*binary.MaxVarintLen64 + longestName + originUnit
-	last := len(l.origins) - 1
-	if last < 0 || len(l.origins[last])+longest > originBlock {
-		l.origins, last = append(l.origins, make([]byte, 0, originBlock)), last+1
-	}
-	block, name := l.origins[last], o.name[:min(len(o.name), longestName)]
-	start := len(block)
-	for _, number := range [...]int64{o.millis, int64(o.queue), o.offset} {
-		block = binary.AppendUvarint(block, uint64(number))
-	}
-	// The length's lowest bit says that the name is packed, which halves an id.
-	if isUpperHex(name) {
-		block, _ = hex.AppendDecode(binary.AppendUvarint(block, uint64(len(name))|1), []byte(name)) // It is valid.
-	} else {
-		block = append(binary.AppendUvarint(block, uint64(len(name))<<1), name...)
-	}
-	l.origins[last] = block[:(len(block)+originUnit-1)/originUnit*originUnit]
-	return uint32(last*(originBlock/originUnit) + start/originUnit)
-}
-
-func (l *ledger) storedOrigin(e *entry) []byte {
-	return l.origins[e.origin/(originBlock/originUnit)][e.origin%(originBlock/originUnit)*originUnit:]
-}
-
-func (l *ledger) millisOf(e *entry) int64 {
-	millis, _ := binary.Uvarint(l.storedOrigin(e))
-	return int64(millis)
-}
-
-func (l *ledger) originOf(e *entry) origin {
-	var numbers [4]int64
-	stored := l.storedOrigin(e)
-	for i := range numbers {
-		number, size := binary.Uvarint(stored)
-		numbers[i], stored = int64(number), stored[size:]
-	}
-	name := string(stored[:numbers[3]>>1])
-	if numbers[3]&1 == 1 {
-		name = fmt.Sprintf("%X", name)
-	}
-	return origin{numbers[0], int(numbers[1]), numbers[2], name}
-}
-
-func isUpperHex(text string) bool {
-	return len(text)%2 == 0 && strings.TrimLeft(text, "0123456789ABCDEF") == ""
 }
 
 // pruned is a ledger without the balanced entries that are older than the newest keep. forgotten

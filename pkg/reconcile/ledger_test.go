@@ -10,12 +10,12 @@ import (
 	"pgregory.net/rapid"
 )
 
-func sighted(key, body uint64, inRange bool) *sighting {
-	return &sighting{fingerprint{key, body}, origin{millis: int64(key), name: fmt.Sprint(key)}, inRange}
+func m(key, body uint64, inRange bool) *readMessage {
+	return &readMessage{fingerprint{key, body}, origin{millis: int64(key), name: fmt.Sprint(key)}, inRange}
 }
 
 func judging(l *ledger) *Comparison {
-	return &Comparison{ledger: l, sides: [2]*side{{doubtUntil: math.MinInt64}, {doubtUntil: math.MinInt64}}}
+	return &Comparison{ledger: l, sides: [2]*side{{unreadUntil: math.MinInt64}, {unreadUntil: math.MinInt64}}}
 }
 
 // The expected differences are worked out from plain counts, whatever the order of reading.
@@ -28,7 +28,7 @@ func TestTheLedgerFindsWhatCountingFinds(t *testing.T) {
 		for _, n := range rapid.SliceOfN(rapid.IntRange(0, keys*bodies*2-1), 0, 30).Draw(t, "messages") {
 			key, body, side := n/2/bodies, n/2%bodies, n%2
 			copies[key][body][side]++
-			l.add(side, sighted(uint64(key), uint64(body), true), 1)
+			l.add(side, m(uint64(key), uint64(body), true), 1)
 			if rapid.IntRange(0, 9).Draw(t, "prune") == 0 {
 				l, _ = l.pruned(keys * bodies)
 			}
@@ -74,7 +74,7 @@ func TestCopiesAcrossAnEdgeNeitherMakeNorHideADifference(t *testing.T) {
 		l := newLedger(0)
 		for side, copies := range strings.Split(sides, "/") {
 			for _, where := range copies {
-				l.add(side, sighted(1, 1, where == 'i'), 1)
+				l.add(side, m(1, 1, where == 'i'), 1)
 			}
 		}
 		if got := len(l.judge(1)); got != want {
@@ -86,13 +86,13 @@ func TestCopiesAcrossAnEdgeNeitherMakeNorHideADifference(t *testing.T) {
 func TestAMessageIsJudgedOnlyOnceItIsDue(t *testing.T) {
 	t.Parallel()
 	l := newLedger(0)
-	l.add(0, sighted(1, 1, true), 5)
-	l.add(0, sighted(2, 1, true), 9)
+	l.add(0, m(1, 1, true), 5)
+	l.add(0, m(2, 1, true), 9)
 	if early, due := l.judge(4), l.judge(5); len(early) != 0 || len(due) != 1 || l.at(due[0].entry).key != 1 {
 		t.Fatalf("found %v, and then %v", early, due)
 	}
-	l.add(1, sighted(1, 1, true), 10)
-	l.add(1, sighted(2, 1, true), 10)
+	l.add(1, m(1, 1, true), 10)
+	l.add(1, m(2, 1, true), 10)
 	if len(l.settled) != 1 || l.judge(20) != nil {
 		t.Errorf("%d settled, and %v are wanted", len(l.settled), l.wanted)
 	}
@@ -103,7 +103,7 @@ func TestPruningKeepsTheUnmatchedAndKnowsALateDuplicate(t *testing.T) {
 	const count, lost = 30_000, 7
 	l := newLedger(0)
 	for key := uint64(1); key <= count; key++ {
-		s := sighted(key, key, true)
+		s := m(key, key, true)
 		s.offset, s.name = int64(key)<<20, strings.Repeat("k", int(key%300))
 		if l.add(0, s, 1); key != lost {
 			l.add(1, s, 1)
@@ -114,7 +114,7 @@ func TestPruningKeepsTheUnmatchedAndKnowsALateDuplicate(t *testing.T) {
 	if c.ledger, c.forgotten = l.pruned(100); c.ledger.length != 101 || c.forgotten != count-100 {
 		t.Fatalf("%d are left, and it forgot up to %d", c.ledger.length, c.forgotten)
 	}
-	c.ledger.add(1, sighted(50, 50, true), 1)
+	c.ledger.add(1, m(50, 50, true), 1)
 	var got []string
 	for _, f := range c.ledger.judge(1) {
 		kind, side := c.classify(f)

@@ -114,9 +114,7 @@ func Plan(ctx context.Context, first, second Topic, options Options) (*Compariso
 				words.Count(count, "message"), s, words.Count(MaxMessages, "message"))
 		}
 	}
-	if first.Reader.FullName(first.Name) == second.Reader.FullName(second.Name) && slices.ContainsFunc(c.sides[0].spans, func(a cluster.Span) bool {
-		return slices.ContainsFunc(c.sides[1].spans, func(b cluster.Span) bool { return a.Broker.Master == b.Broker.Master })
-	}) {
+	if first.Reader.FullName(first.Name) == second.Reader.FullName(second.Name) && c.sidesShareABroker() {
 		return nil, config.Errorf("%s and %s are the same topic on the same broker; check the clusters' name servers", first, second)
 	}
 	if options.Key.String() == "id" {
@@ -125,6 +123,12 @@ func Plan(ctx context.Context, first, second Topic, options Options) (*Compariso
 	sizes := c.Sizes()
 	c.ledger = newLedger(max(sizes[0], sizes[1]))
 	return c, nil
+}
+
+func (c *Comparison) sidesShareABroker() bool {
+	return slices.ContainsFunc(c.sides[0].spans, func(a cluster.Span) bool {
+		return slices.ContainsFunc(c.sides[1].spans, func(b cluster.Span) bool { return a.Broker.Master == b.Broker.Master })
+	})
 }
 
 // Sizes are the numbers of messages that the range and its margins hold on each side, as far as
@@ -161,7 +165,7 @@ func (c *Comparison) Compare(ctx context.Context) (*Report, error) {
 	}
 	for _, s := range c.sides {
 		if len(s.failures) > 0 || len(s.losses) > 0 {
-			s.doubtUntil = math.MaxInt64
+			s.unreadUntil = math.MaxInt64
 		}
 	}
 	if a, b := c.sides[0], c.sides[1]; a.keyless+b.keyless > 0 && a.keyless == a.inRange && b.keyless == b.inRange {
@@ -179,7 +183,8 @@ func (c *Comparison) awaitNewest(ctx context.Context) {
 	deadline := c.started.Add(c.options.Grace)
 	for round, last := 0, false; !last && c.ledger.wanted != [2]int64{} && !c.failing(); round++ {
 		if round == 2 {
-			c.options.Note(fmt.Sprintf("Waiting up to %s for the counterparts of %s.", c.options.Grace, words.Count(c.ledger.wanted[0]+c.ledger.wanted[1], "message")))
+			c.options.Note(fmt.Sprintf("Waiting up to %s for the counterparts of %s.",
+				c.options.Grace, words.Count(c.ledger.wanted[0]+c.ledger.wanted[1], "message")))
 		}
 		if cluster.Sleep(ctx, min(lookEvery, time.Until(deadline))) != nil {
 			return

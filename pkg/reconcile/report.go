@@ -82,7 +82,8 @@ func (c *Comparison) difference(f finding) Difference {
 	case entries[0].balanced():
 		d.Kind = Settled
 	case kind == Different:
-		d.Kind, entries = kind, slices.Insert(entries, 1-side, c.ledger.at(f.partner))
+		d.Kind = kind
+		entries = slices.Insert(entries, 1-side, c.ledger.at(f.partner))
 	default:
 		d.Kind, d.Side = kind, c.sides[side].label
 	}
@@ -151,13 +152,15 @@ func (c *Comparison) report(findings []finding) *Report {
 			side.Messages = &s.inRange
 			// A count of 0 needs both sides whole.
 			if len(other.failures)+len(other.losses) == 0 {
-				side.Missing, side.Duplicated = &missing[i], &duplicated[i]
+				side.Missing = &missing[i]
+				side.Duplicated = &duplicated[i]
 			}
 			if unknown[i] > 0 {
 				side.Missing = nil
 			}
 		}
-		r.Sides[i], r.Complete = side, r.Complete && side.Messages != nil && !s.cutsRange() && r.Unknown == 0
+		r.Sides[i] = side
+		r.Complete = r.Complete && side.Messages != nil && !s.cutsRange() && r.Unknown == 0
 	}
 	if differs := int64(len(findings)) > r.Unknown; differs || r.Complete {
 		r.Equal = new(!differs)
@@ -196,7 +199,8 @@ func (c *Comparison) notes(missing [2]int64, different int64) (notes []string) {
 			notes = append(notes, s.label+": "+note)
 		}
 		if s.keyless > 0 {
-			notes = append(notes, fmt.Sprintf("%s has %s without the key %s, compared by body and named by id", s, words.Count(s.keyless, "message"), c.options.Key))
+			notes = append(notes, fmt.Sprintf("%s has %s without the key %s, compared by body and named by id",
+				s, words.Count(s.keyless, "message"), c.options.Key))
 		}
 		if s.hasGaps {
 			notes = append(notes, fmt.Sprintf("%s is compacted: it drops messages without a key, and all but the latest of each key, "+

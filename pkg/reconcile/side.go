@@ -33,9 +33,9 @@ type side struct {
 	// messages that no round can read.
 	failures, losses []error
 	expiredBefore    time.Time
-	// doubtUntil is the time up to which a message that the side seems to lack may be in what
+	// unreadUntil is the time up to which a message that the side seems to lack may be in what
 	// could not be read.
-	doubtUntil int64
+	unreadUntil int64
 	// compacting says, by broker, whether the topic is compacted there. hasGaps is set once messages
 	// were seen to be gone for that reason.
 	compacting map[string]bool
@@ -59,7 +59,7 @@ type counts struct {
 func (c *Comparison) newSide(index int, topic Topic) *side {
 	s := &side{
 		Topic: topic, index: index, label: topic.String(), comparison: c, cursor: topic.Reader.Cursor(topic.Name, c.windowStart()),
-		numbers: map[cluster.Queue]int{}, doubtUntil: math.MinInt64, compacting: map[string]bool{},
+		numbers: map[cluster.Queue]int{}, unreadUntil: math.MinInt64, compacting: map[string]bool{},
 	}
 	room := cluster.Load{Messages: 1 << 14, Bytes: 8 << 20}
 	if perSecond := c.options.Rate; perSecond > 0 {
@@ -77,11 +77,12 @@ func (s *side) plan(ctx context.Context) {
 		return
 	}
 	var err error
-	if s.expiredBefore, err = s.Reader.ExpiredBefore(ctx, s.spans); err != nil {
+	s.expiredBefore, err = s.Reader.ExpiredBefore(ctx, s.spans)
+	if err != nil {
 		s.losses = append(s.losses, err)
 	}
 	if !s.expiredBefore.IsZero() {
-		s.doubtUntil = s.expiredBefore.Add(s.comparison.options.Margin).UnixMilli()
+		s.unreadUntil = s.expiredBefore.Add(s.comparison.options.Margin).UnixMilli()
 	}
 }
 
@@ -91,7 +92,8 @@ func (s *side) ahead(ctx context.Context, to time.Time) (spans []cluster.Span) {
 		to = time.Time{} // That spares a search in every queue.
 	}
 	spans, err := s.cursor.Ahead(ctx, to)
-	s.failures, s.absent = cluster.Failures(err), cluster.LacksTopic(err)
+	s.failures = cluster.Failures(err)
+	s.absent = cluster.LacksTopic(err)
 	return spans
 }
 
@@ -115,7 +117,8 @@ func (s *side) read(ctx context.Context, spans []cluster.Span, reach reach) {
 		next[i] = span.From
 	}
 	// Only ctx stops the scan, and the callers look at that.
-	results, _ := s.Reader.Scan(ctx, spans, cluster.ScanOptions{Filter: c.options.Filter, Buffer: s.buffer}, func(stretch cluster.Stretch) error {
+	options := cluster.ScanOptions{Filter: c.options.Filter, Buffer: s.buffer}
+	results, _ := s.Reader.Scan(ctx, spans, options, func(stretch cluster.Stretch) error {
 		for left := len(stretch.Messages); s.limiter != nil && left > 0; left -= s.limiter.Burst() {
 			if err := s.limiter.WaitN(ctx, min(left, s.limiter.Burst())); err != nil {
 				<-ctx.Done() // It refuses at once a wait that would pass the deadline.
@@ -131,53 +134,61 @@ func (s *side) read(ctx context.Context, spans []cluster.Span, reach reach) {
 		}
 		return nil
 	})
-	s.excuseGaps(ctx, results, gaps)
+	s.allowForCompaction(ctx, results, gaps)
 	for _, result := range results {
 		s.cursor.Move(result.Queue, result.Next)
 		c.planned.Add(result.Next - result.Until)
 		if result.Err != nil {
-			s.failures, result.Err = append(s.failures, result.Err), nil
+			s.failures = append(s.failures, result.Err)
+			result.Err = nil
 		}
 		s.losses = append(s.losses, result.Problems()...)
 	}
 }
 
-var sightingLists = sync.Pool{New: func() any { return new([]sighting) }}
+var readMessageLists = sync.Pool{New: func() any { return new([]readMessage) }}
 
 // record counts some messages of one queue, and reports whether the side still lacks any.
 func (s *side) record(queue cluster.Queue, messages []message.Message, reach reach) (lacking bool) {
 	c := s.comparison
-	list := sightingLists.Get().(*[]sighting)
-	defer sightingLists.Put(list)
-	sightings, seen := c.sight((*list)[:0], messages)
-	defer clear(sightings) // Their names point into the broker's reply.
-	*list = sightings
+	list := readMessageLists.Get().(*[]readMessage)
+	defer readMessageLists.Put(list)
+	batch, seen := c.summarize((*list)[:0], messages)
+	defer clear(batch) // Their names point into the broker's reply.
+	*list = batch
 	now := c.tickAt(time.Now())
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	number, known := s.numbers[queue]
 	if !known {
-		number, s.numbers[queue], c.queues = len(c.queues), len(c.queues), append(c.queues, placedQueue{s.index, queue})
+		number = len(c.queues)
+		s.numbers[queue] = len(c.queues)
+		c.queues = append(c.queues, placedQueue{s.index, queue})
 	}
-	c.ledger.warm(sightings)
-	for i := range sightings {
-		if sighted := &sightings[i]; sighted.inRange || reach == nearRange || c.ledger.lacks(s.index, sighted.fingerprint) {
-			sighted.queue = number
-			c.ledger.add(s.index, sighted, now)
+	c.ledger.prefetch(batch)
+	for i := range batch {
+		if m := &batch[i]; m.inRange || reach == nearRange || c.ledger.lacks(s.index, m.fingerprint) {
+			m.queue = number
+			c.ledger.add(s.index, m, now)
 		}
 	}
-	s.inRange, s.keyless, s.fromEarlier = s.inRange+seen.inRange, s.keyless+seen.keyless, s.fromEarlier+seen.fromEarlier
-	if s.lastInRange = max(s.lastInRange, seen.lastInRange); s.bridge == "" {
+	s.inRange = s.inRange + seen.inRange
+	s.keyless = s.keyless + seen.keyless
+	s.fromEarlier = s.fromEarlier + seen.fromEarlier
+	s.lastInRange = max(s.lastInRange, seen.lastInRange)
+	if s.bridge == "" {
 		s.bridge = strings.Clone(seen.bridge)
 	}
 	return c.ledger.wanted[s.index] > 0
 }
 
-// sight does all the work on messages that needs no lock.
-func (c *Comparison) sight(sightings []sighting, messages []message.Message) ([]sighting, counts) {
+// summarize does all the work on messages that needs no lock.
+func (c *Comparison) summarize(batch []readMessage, messages []message.Message) ([]readMessage, counts) {
 	var seen counts
-	start, from, to := c.windowStart().UnixMilli(), c.options.From.UnixMilli(), int64(math.MaxInt64)
+	start := c.windowStart().UnixMilli()
+	from := c.options.From.UnixMilli()
+	to := int64(math.MaxInt64)
 	if !c.options.To.IsZero() {
 		to = c.options.To.UnixMilli()
 	}
@@ -193,19 +204,21 @@ func (c *Comparison) sight(sightings []sighting, messages []message.Message) ([]
 		if first < start {
 			continue
 		}
-		s := sighting{origin: origin{millis: first, offset: m.Offset, name: c.options.Key.Of(m)}, inRange: from <= first && first < to}
-		if s.body = maphash.Bytes(c.seed, m.Body); s.name != "" {
+		s := readMessage{origin: origin{millis: first, offset: m.Offset, name: c.options.Key.Of(m)}, inRange: from <= first && first < to}
+		s.body = maphash.Bytes(c.seed, m.Body)
+		if s.name != "" {
 			s.key = c.hashKey(s.name, first)
 		} else {
 			s.name = m.ID()
 		}
 		if s.inRange {
-			seen.inRange, seen.lastInRange = seen.inRange+1, max(seen.lastInRange, m.StoredMillis)
+			seen.inRange = seen.inRange + 1
+			seen.lastInRange = max(seen.lastInRange, m.StoredMillis)
 			if s.key == 0 {
 				seen.keyless++
 			}
 		}
-		sightings = append(sightings, s)
+		batch = append(batch, s)
 	}
-	return sightings, seen
+	return batch, seen
 }

@@ -64,7 +64,10 @@ func Measure(t testing.TB, cmd *exec.Cmd) Usage {
 	defer report.Close()
 	wrapped := exec.Command(program(t, "measure"), append([]string{cmd.Path}, cmd.Args[1:]...)...)
 	output := &timedOutput{started: make(chan struct{})}
-	wrapped.Dir, wrapped.Env, wrapped.Stdin, wrapped.Stdout = cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout
+	wrapped.Dir = cmd.Dir
+	wrapped.Env = cmd.Env
+	wrapped.Stdin = cmd.Stdin
+	wrapped.Stdout = cmd.Stdout
 	if cmd.Stdout == nil {
 		wrapped.Stdout = output
 	}
@@ -80,10 +83,12 @@ func Measure(t testing.TB, cmd *exec.Cmd) Usage {
 	if _, err := fmt.Fscanln(report, &end, &usage.CPU, &peakKB); cmp.Or(startErr, err) != nil {
 		t.Fatalf("cannot measure %s: %s", cmd.Path, process)
 	}
-	usage.Exit, usage.PeakMB = time.Duration(end-start), float64(peakKB)*1024/1e6
+	usage.Exit = time.Duration(end - start)
+	usage.PeakMB = float64(peakKB) * 1024 / 1e6
 	usage.Stdout, usage.Stderr = output.text.String(), process.Stderr.String()
 	if usage.Stdout != "" {
-		usage.FirstLine, usage.LastLine = output.first.Sub(time.Unix(0, start)), output.last.Sub(time.Unix(0, start))
+		usage.FirstLine = output.first.Sub(time.Unix(0, start))
+		usage.LastLine = output.last.Sub(time.Unix(0, start))
 		usage.CPUAtFirstLine = output.cpuAtFirst
 	}
 	return usage
@@ -99,7 +104,8 @@ type timedOutput struct {
 }
 
 func (o *timedOutput) Write(data []byte) (int, error) {
-	if o.last = time.Now(); o.first.IsZero() {
+	o.last = time.Now()
+	if o.first.IsZero() {
 		<-o.started
 		o.first = o.last
 		o.cpuAtFirst, _ = cpuTime(o.pid) // A short process may be gone already.
@@ -128,7 +134,8 @@ type Contender[Result any] struct {
 // Interleave runs the contenders in turn, once to warm up and then BENCH_ROUNDS times (default 5),
 // and returns the results by name. BENCH_CONTENDERS, a list joined by commas, leaves out the others.
 func Interleave[Result any](contenders ...Contender[Result]) map[string][]Result {
-	results, chosen := map[string][]Result{}, os.Getenv("BENCH_CONTENDERS")
+	results := map[string][]Result{}
+	chosen := os.Getenv("BENCH_CONTENDERS")
 	for round := range 1 + setting("BENCH_ROUNDS", 5) {
 		for _, contender := range contenders {
 			if chosen != "" && !slices.Contains(strings.Split(chosen, ","), contender.Name) {
@@ -153,7 +160,8 @@ func Median[Result any, Figure cmp.Ordered](results []Result, figure func(Result
 	for i, result := range results {
 		figures[i] = figure(result)
 	}
-	if slices.Sort(figures); len(figures) > 0 {
+	slices.Sort(figures)
+	if len(figures) > 0 {
 		median = figures[len(figures)/2]
 	}
 	return median

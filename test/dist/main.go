@@ -21,7 +21,8 @@ import (
 )
 
 func main() {
-	version, out := flag.String("version", "devel", "what --version prints"), flag.String("out", "dist", "the folder for the archives")
+	version := flag.String("version", "devel", "what --version prints")
+	out := flag.String("out", "dist", "the folder for the archives")
 	flag.Parse()
 	if err := buildAll(*version, *out, flag.Args()); err != nil {
 		log.Fatal(err)
@@ -60,7 +61,8 @@ func build(version, platform string) (name string, archive []byte, err error) {
 
 	compile := exec.Command("go", "build", "-trimpath", "-o", folder+"/",
 		"-ldflags", stamp(version), "./cmd/mqdual")
-	compile.Env, compile.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+architecture), os.Stderr
+	compile.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+architecture)
+	compile.Stderr = os.Stderr
 	if err := compile.Run(); err != nil {
 		return "", nil, err
 	}

@@ -62,9 +62,11 @@ func (c *Cluster) createAccounts() error {
 	const createUser, createACL = 3001, 3006
 	grants := map[Account]string{
 		Operator: `{"resource":"Topic:*","actions":["Get","List","Sub","Pub","Update"],"decision":"Allow"},` +
-			`{"resource":"Group:*","actions":["Get","List","Sub","Update"],"decision":"Allow"},{"resource":"Cluster:*","actions":["Get","List"],"decision":"Allow"}`,
+			`{"resource":"Group:*","actions":["Get","List","Sub","Update"],"decision":"Allow"},` +
+			`{"resource":"Cluster:*","actions":["Get","List"],"decision":"Allow"}`,
 		Consumer: `{"resource":"Topic:*","actions":["Sub"],"decision":"Allow"},{"resource":"Group:*","actions":["Sub"],"decision":"Allow"}`,
-		ReadOnly: `{"resource":"Topic:*","actions":["Get","List"],"decision":"Allow"},{"resource":"Group:*","actions":["Get","List"],"decision":"Allow"},` +
+		ReadOnly: `{"resource":"Topic:*","actions":["Get","List"],"decision":"Allow"},` +
+			`{"resource":"Group:*","actions":["Get","List"],"decision":"Allow"},` +
 			`{"resource":"Cluster:*","actions":["Get","List"],"decision":"Allow"}`,
 	}
 	for _, broker := range c.Brokers {

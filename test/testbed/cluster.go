@@ -87,7 +87,8 @@ func YAML(clusters ...*Cluster) string {
 // Unique returns a topic or group name that nothing else uses.
 func Unique(prefix string) string {
 	// With digits between them, the letters could all be words that lint calls generic.
-	return prefix + "_" + strings.NewReplacer("2", "a", "3", "b", "4", "c", "5", "d", "6", "e", "7", "f").Replace(strings.ToLower(rand.Text()[:10]))
+	digitsToLetters := strings.NewReplacer("2", "a", "3", "b", "4", "c", "5", "d", "6", "e", "7", "f")
+	return prefix + "_" + digitsToLetters.Replace(strings.ToLower(rand.Text()[:10]))
 }
 
 // Call sends one request to an address and returns the reply, whatever its code.

@@ -102,7 +102,8 @@ func StartRedis(t testing.TB) *Database {
 	dir, port := databaseHome(t)
 	d := &Database{URL: "redis://:" + encodedPassword + "@" + net.JoinHostPort("127.0.0.1", port), readyText: "Ready to accept connections"}
 	d.command = func() *exec.Cmd {
-		return exec.Command(server, "--bind", "127.0.0.1", "--port", port, "--dir", dir, "--requirepass", DatabasePassword, "--appendonly", "yes", "--save", "")
+		return exec.Command(server, "--bind", "127.0.0.1", "--port", port, "--dir", dir,
+			"--requirepass", DatabasePassword, "--appendonly", "yes", "--save", "")
 	}
 	d.Restart(t)
 	return d
@@ -117,11 +118,13 @@ func StartMariaDB(t testing.TB) *Database {
 	account, err := user.Current()
 	must(t, err)
 	settings := []string{"--no-defaults", "--user=" + account.Username, "--datadir=" + filepath.Join(dir, "data"), "--tmpdir=" + dir}
-	mustRun(t, exec.Command(serverPath(t, "mariadb-server", "/usr/bin/mariadb-install-db"), append(settings, "--skip-test-db", "--skip-name-resolve")...))
+	installer := serverPath(t, "mariadb-server", "/usr/bin/mariadb-install-db")
+	mustRun(t, exec.Command(installer, append(settings, "--skip-test-db", "--skip-name-resolve")...))
 	setup := filepath.Join(dir, "setup.sql")
-	must(t, os.WriteFile(setup, []byte("CREATE DATABASE IF NOT EXISTS shop;\nGRANT ALL ON shop.* TO app@'127.0.0.1' IDENTIFIED BY '"+DatabasePassword+"';\n"), 0o600))
+	const script = "CREATE DATABASE IF NOT EXISTS shop;\nGRANT ALL ON shop.* TO app@'127.0.0.1' IDENTIFIED BY '" + DatabasePassword + "';\n"
+	must(t, os.WriteFile(setup, []byte(script), 0o600))
 
-	d := &Database{URL: "mysql://app:" + encodedPassword + "@" + net.JoinHostPort("127.0.0.1", port) + "/shop", readyText: "ready for connections"}
+	d := &Database{URL: "mysql://app:" + encodedPassword + "@127.0.0.1:" + port + "/shop", readyText: "ready for connections"}
 	d.command = func() *exec.Cmd {
 		return exec.Command(server, slices.Concat(settings, []string{
 			"--bind-address=127.0.0.1", "--port=" + port, "--socket=" + filepath.Join(dir, "socket"), "--skip-name-resolve",
@@ -151,9 +154,10 @@ func StartPostgres(t testing.TB) *Database {
 	if os.Geteuid() == 0 {
 		mustRun(t, exec.Command("chown", "postgres", dir))
 	}
-	mustRun(t, command("initdb", "--username=app", "--pwfile="+passwordFile, "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"))
+	mustRun(t, command("initdb", "--username=app", "--pwfile="+passwordFile,
+		"--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"))
 
-	d := &Database{URL: "postgres://app:" + encodedPassword + "@" + net.JoinHostPort("127.0.0.1", port) + "/postgres", readyText: "ready to accept connections"}
+	d := &Database{URL: "postgres://app:" + encodedPassword + "@127.0.0.1:" + port + "/postgres", readyText: "ready to accept connections"}
 	d.command = func() *exec.Cmd {
 		return command("postgres", "-h", "127.0.0.1", "-p", port, "-k", "", "-c", "dynamic_shared_memory_type=mmap")
 	}

@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"maps"
 	"slices"
 	"testing"
 
@@ -12,17 +13,8 @@ import (
 // once they can be read as the group's dead letters.
 func (c *Cluster) DeadLetter(t testing.TB, group string, messages ...*message.Message) {
 	t.Helper()
-	masters, ends := c.Masters(t), map[wire.Queue]int64{}
-	for _, m := range messages {
-		queue := wire.Queue{Topic: "%DLQ%" + group, BrokerName: m.Broker}
-		if _, known := ends[queue]; !known {
-			ends[queue] = c.MaxOffset(t, queue)
-		}
-		ends[queue]++
-		c.sendBack(t, masters[m.Broker], group, -1, m)
-	}
-	for queue, end := range ends {
-		Eventually(t, "the dead letters of "+group, func() bool { return c.MaxOffset(t, queue) >= end && slices.Contains(c.Queues(t, queue.Topic), queue) })
+	for _, queue := range c.sendAllBack(t, group, -1, wire.Queue{Topic: "%DLQ%" + group}, messages) {
+		Eventually(t, "the route of "+queue.Topic, func() bool { return slices.Contains(c.Queues(t, queue.Topic), queue) })
 	}
 }
 
@@ -30,9 +22,16 @@ func (c *Cluster) DeadLetter(t testing.TB, group string, messages ...*message.Me
 // It returns once they can be read among that level's delayed messages.
 func (c *Cluster) Retry(t testing.TB, group string, level int, messages ...*message.Message) {
 	t.Helper()
-	masters, ends := c.Masters(t), map[wire.Queue]int64{}
+	c.sendAllBack(t, group, level, wire.Queue{Topic: "SCHEDULE_TOPIC_XXXX", QueueID: level - 1}, messages)
+}
+
+// sendAllBack waits until each message shows in the given queue of its own broker, and returns those queues.
+func (c *Cluster) sendAllBack(t testing.TB, group string, level int, queue wire.Queue, messages []*message.Message) []wire.Queue {
+	t.Helper()
+	masters := c.Masters(t)
+	ends := map[wire.Queue]int64{}
 	for _, m := range messages {
-		queue := wire.Queue{Topic: "SCHEDULE_TOPIC_XXXX", BrokerName: m.Broker, QueueID: level - 1}
+		queue.BrokerName = m.Broker
 		if _, known := ends[queue]; !known {
 			ends[queue] = c.MaxOffset(t, queue)
 		}
@@ -40,8 +39,9 @@ func (c *Cluster) Retry(t testing.TB, group string, level int, messages ...*mess
 		c.sendBack(t, masters[m.Broker], group, level, m)
 	}
 	for queue, end := range ends {
-		Eventually(t, "the retries of "+group, func() bool { return c.MaxOffset(t, queue) >= end })
+		Eventually(t, "what "+group+" sent back", func() bool { return c.MaxOffset(t, queue) >= end })
 	}
+	return slices.Collect(maps.Keys(ends))
 }
 
 func (c *Cluster) sendBack(t testing.TB, master, group string, level int, m *message.Message) {

@@ -54,7 +54,8 @@ func classPath(version string) (string, error) {
 func resolve(folder, version string, modules ...string) (string, error) {
 	dependencies := ""
 	for _, name := range modules {
-		dependencies += fmt.Sprintf("<dependency><groupId>org.apache.rocketmq</groupId><artifactId>rocketmq-%s</artifactId><version>%s</version></dependency>\n", name, version)
+		dependencies += fmt.Sprintf("<dependency><groupId>org.apache.rocketmq</groupId>"+
+			"<artifactId>rocketmq-%s</artifactId><version>%s</version></dependency>\n", name, version)
 	}
 	dir, err := cached(folder, func(dir string) error {
 		if err := writeFiles(dir, map[string]string{"pom.xml": fmt.Sprintf(pom, dependencies)}); err != nil {
@@ -93,7 +94,8 @@ func java(home, classes string, args ...string) *exec.Cmd {
 		flags = append(flags, "--add-opens=java.base/"+name+"=ALL-UNNAMED")
 	}
 	cmd := exec.Command("java", append(flags, args...)...)
-	cmd.Dir, cmd.Env = home, append(os.Environ(), "ROCKETMQ_HOME="+home, "NAMESRV_ADDR=", "LC_ALL=C.UTF-8")
+	cmd.Dir = home
+	cmd.Env = append(os.Environ(), "ROCKETMQ_HOME="+home, "NAMESRV_ADDR=", "LC_ALL=C.UTF-8")
 	return cmd
 }
 
@@ -112,7 +114,8 @@ func writeFiles(dir string, files map[string]string) error {
 
 func runIn(dir, name string, args ...string) error {
 	cmd := exec.Command(name, args...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0") // Go programs are built as they are shipped.
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // Go programs are built as they are shipped.
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}

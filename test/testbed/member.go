@@ -65,7 +65,8 @@ func (c *Cluster) Consume(t testing.TB, o MemberOptions) *Member {
 	t.Helper()
 	args := c.peerArgs(map[string]any{
 		"group": o.Group, "namespace": o.Namespace, "instance": cmp.Or(o.Instance, Unique("peer")),
-		"orderly": o.Orderly, "broadcast": o.Broadcast, "circle": o.Circle, "from-last": o.FromLast, "pull": o.Pull, "pop": o.Pop, "proxy": o.Proxy,
+		"orderly": o.Orderly, "broadcast": o.Broadcast, "circle": o.Circle, "from-last": o.FromLast,
+		"pull": o.Pull, "pop": o.Pop, "proxy": o.Proxy,
 		"commit-millis": int(o.CommitEvery.Milliseconds()), "max-retries": o.MaxRetries,
 		"block": o.Block, "fail": o.Fail, "sleep-millis": int(o.Sleep.Milliseconds()), "only": o.Only,
 	})

@@ -38,10 +38,12 @@ func (c *Cluster) mqadmin(t testing.TB, flags, args []string) *exec.Cmd {
 	requireJava(t)
 	classes, err := classPath(V4)
 	must(t, err)
-	home, files := t.TempDir(), map[string]string{}
+	home := t.TempDir()
+	files := map[string]string{}
 	if c.Config.AccessKey != "" {
 		files["conf/tools.yml"] = fmt.Sprintf("accessKey: %s\nsecretKey: %s\n", string(c.Config.AccessKey), string(c.Config.SecretKey))
 	}
 	must(t, newHome(home, files))
-	return java(home, classes, slices.Concat(flags, []string{"org.apache.rocketmq.tools.command.MQAdminStartup"}, args, []string{"-n", c.NameServer()})...)
+	const main = "org.apache.rocketmq.tools.command.MQAdminStartup"
+	return java(home, classes, slices.Concat(flags, []string{main}, args, []string{"-n", c.NameServer()})...)
 }

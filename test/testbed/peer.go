@@ -72,7 +72,8 @@ func peerCommand(t testing.TB, client string, flags []string, program string, ar
 	home := t.TempDir()
 	if client == GoClient {
 		cmd := exec.Command(binaryPath(t, goPeerMain), append([]string{program}, args...)...)
-		cmd.Dir, cmd.Env = home, append(os.Environ(), "HOME="+home, "NAMESRV_ADDR=")
+		cmd.Dir = home
+		cmd.Env = append(os.Environ(), "HOME="+home, "NAMESRV_ADDR=")
 		return cmd
 	}
 	requireJava(t)

@@ -18,7 +18,8 @@ func (c *Cluster) StartProxy(t testing.TB) string {
 	t.Cleanup(func() { hold.Close() })
 	home := t.TempDir()
 	must(t, newHome(home, map[string]string{"proxy.json": fmt.Sprintf(
-		`{"rocketMQClusterName":"DefaultCluster","namesrvAddr":%q,"localServeAddr":"127.0.0.1","remotingAccessAddr":"127.0.0.1","remotingListenPort":%d,"grpcServerPort":%d}`,
+		`{"rocketMQClusterName":"DefaultCluster","namesrvAddr":%q,"localServeAddr":"127.0.0.1",`+
+			`"remotingAccessAddr":"127.0.0.1","remotingListenPort":%d,"grpcServerPort":%d}`,
 		c.NameServer(), port, port+1)}))
 	args := append(quickStart(), "-Xmx512m", "org.apache.rocketmq.proxy.ProxyStartup", "-pm", "cluster", "-pc", "proxy.json")
 	Spawn(t, java(home, classes, args...)).WaitFor(t, "startup successfully")
@@ -29,5 +30,6 @@ func (c *Cluster) StartProxy(t testing.TB) string {
 func (c *Cluster) ServeByPop(t testing.TB, group, topic string) {
 	t.Helper()
 	const setRequestMode = 401
-	c.CallAll(t, wire.Frame{Code: setRequestMode, Body: fmt.Appendf(nil, `{"topic":%q,"consumerGroup":%q,"mode":"POP","popShareQueueNum":8}`, topic, group)})
+	body := fmt.Appendf(nil, `{"topic":%q,"consumerGroup":%q,"mode":"POP","popShareQueueNum":8}`, topic, group)
+	c.CallAll(t, wire.Frame{Code: setRequestMode, Body: body})
 }

@@ -78,8 +78,10 @@ func (c *Cluster) SendTo(t testing.TB, queue wire.Queue, messages ...Message) []
 
 func (c *Cluster) send(t testing.TB, queues []wire.Queue, messages []Message) []Sent {
 	t.Helper()
-	masters, idPrefix := c.Masters(t), fmt.Sprintf("%X", rand.Text()[:12])
-	sent, byQueue := make([]Sent, len(messages)), map[wire.Queue][]*Sent{}
+	masters := c.Masters(t)
+	idPrefix := fmt.Sprintf("%X", rand.Text()[:12])
+	sent := make([]Sent, len(messages))
+	byQueue := map[wire.Queue][]*Sent{}
 	for i, m := range messages {
 		if m.ID == "" {
 			m.ID = fmt.Sprintf("%s%08X", idPrefix, i)
@@ -94,7 +96,8 @@ func (c *Cluster) send(t testing.TB, queues []wire.Queue, messages []Message) []
 		senders.Go(func() (err error) {
 			for len(rest) > 0 && err == nil {
 				size := batchSize(rest)
-				err, rest = c.sendBatch(masters[queue.BrokerName], rest[:size]), rest[size:]
+				err = c.sendBatch(masters[queue.BrokerName], rest[:size])
+				rest = rest[size:]
 			}
 			return err
 		})
@@ -143,9 +146,11 @@ func (c *Cluster) sendBatch(address string, batch []*Sent) error {
 		wire.Text("m", strconv.FormatBool(len(batch) > 1)),
 	}}
 	if len(batch) == 1 {
-		request.Body, request.Fields = []byte(first.Body), append(request.Fields, wire.Text("i", first.stored()))
+		request.Body = []byte(first.Body)
+		request.Fields = append(request.Fields, wire.Text("i", first.stored()))
 	} else {
-		request.Code, request.Fields = wire.SendBatch, append(request.Fields, wire.Text("i", "WAIT\x01true"))
+		request.Code = wire.SendBatch
+		request.Fields = append(request.Fields, wire.Text("i", "WAIT\x01true"))
 		for _, m := range batch {
 			request.Body = appendBatchEntry(request.Body, m.Body, m.stored())
 		}
@@ -197,7 +202,8 @@ func (c *Cluster) Read(t testing.TB, queue wire.Queue) []*message.Message {
 			return messages
 		}
 		var err error
-		if offset, err = reply.Fields.Int("nextBeginOffset"); err != nil {
+		offset, err = reply.Fields.Int("nextBeginOffset")
+		if err != nil {
 			t.Fatalf("pull from %v: code %d: %s", queue, reply.Code, reply.Remark)
 		}
 		for rest := reply.Body; len(rest) > 0; {

@@ -97,12 +97,14 @@ func reservePorts() (port int, hold net.Listener, err error) {
 	listen := func(port int) (net.Listener, error) { return net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port)) }
 	for range 100 {
 		base := first + blockSize*rand.IntN(blocks)
-		if hold, err = listen(base); err != nil {
+		hold, err = listen(base)
+		if err != nil {
 			continue
 		}
 		for next := base + 1; next < base+blockSize && err == nil; next++ {
 			var probe net.Listener
-			if probe, err = listen(next); err == nil {
+			probe, err = listen(next)
+			if err == nil {
 				probe.Close()
 			}
 		}

@@ -71,10 +71,12 @@ type launcher struct {
 func launch(options Options) (_ *Cluster, err error) {
 	options.Version = cmp.Or(options.Version, V4)
 	l := launcher{Options: options}
-	if l.classes, err = classPath(l.Version); err != nil {
+	l.classes, err = classPath(l.Version)
+	if err != nil {
 		return nil, err
 	}
-	if l.dir, err = os.MkdirTemp("", "mqdual-testbed-"); err != nil {
+	l.dir, err = os.MkdirTemp("", "mqdual-testbed-")
+	if err != nil {
 		return nil, err
 	}
 	// The pause lets the servers be killed first.

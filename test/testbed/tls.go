@@ -21,7 +21,8 @@ const CertificateName = "mq.example"
 // secure gives the cluster's config and helpers the keys and certificates that its servers will ask for.
 func (l *launcher) secure() error {
 	c := l.cluster
-	if c.accountSuffix = l.AccountSuffix; l.ACL {
+	c.accountSuffix = l.AccountSuffix
+	if l.ACL {
 		c.Config = c.As(Admin)
 	}
 	if l.TLS {
@@ -56,7 +57,8 @@ func writeCertificates(dir string) error {
 		{Subject: pkix.Name{CommonName: "server"}, DNSNames: []string{CertificateName}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}},
 		{Subject: pkix.Name{CommonName: "client"}},
 	} {
-		certificate.NotBefore, certificate.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+		certificate.NotBefore = time.Now().Add(-time.Hour)
+		certificate.NotAfter = time.Now().Add(24 * time.Hour)
 		key, err := rsa.GenerateKey(rand.Reader, 2048)
 		if err != nil {
 			return err

@@ -59,7 +59,8 @@ func (c *Cluster) SetTopic(t testing.TB, topic string, options TopicOptions, bro
 		must(t, err)
 	}
 	for _, broker := range brokers {
-		address, wanted := masters[broker], queueData{broker, options.ReadQueues, options.WriteQueues, perm}
+		address := masters[broker]
+		wanted := queueData{broker, options.ReadQueues, options.WriteQueues, perm}
 		set(address, "SINGLE_TAG")
 		lastSet := time.Now()
 		Eventually(t, "the route of "+topic, func() bool {

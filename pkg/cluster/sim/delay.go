@@ -27,7 +27,8 @@ func (b *Broker) delay(m message.Message, sysFlag uint32, level int) {
 		}
 	}
 	m.Properties = properties.With("DELAY", strconv.Itoa(level)).With("REAL_TOPIC", m.Topic).With("REAL_QID", strconv.Itoa(m.Queue))
-	m.Topic, m.Queue = scheduleTopic, level-1
+	m.Topic = scheduleTopic
+	m.Queue = level - 1
 	b.store(m, sysFlag)
 	time.AfterFunc(b.options.RetryDelay, func() { b.DeliverDelayed(level) })
 }
@@ -43,7 +44,8 @@ func (b *Broker) DeliverDelayed(level int) {
 	}
 	due := q.records[offset-q.min]
 	m := due.Message
-	m.Topic, m.StoredMillis = m.Properties.Get("REAL_TOPIC"), 0
+	m.Topic = m.Properties.Get("REAL_TOPIC")
+	m.StoredMillis = 0
 	m.Queue, _ = strconv.Atoi(m.Properties.Get("REAL_QID")) // delay wrote it.
 	b.store(m, due.sysFlag)
 	b.delivered[level] = offset + 1

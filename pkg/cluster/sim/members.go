@@ -88,7 +88,8 @@ func (g *onlineGroup) subscribe(listed []subscription) (topicsChanged bool) {
 		if known && old.Version >= s.Version {
 			s = old
 		}
-		table[s.Topic], topicsChanged = s, topicsChanged || !known
+		table[s.Topic] = s
+		topicsChanged = topicsChanged || !known
 	}
 	topicsChanged = topicsChanged || len(table) != len(g.subscriptions)
 	g.subscriptions = table
@@ -212,7 +213,8 @@ func (b *Broker) lock(r request) *wire.Frame {
 		case r.Code == wire.UnlockQueues:
 			delete(b.locks, key)
 		default:
-			b.locks[key], locked = lease{body.ClientID, time.Now().Add(time.Minute)}, append(locked, queue)
+			b.locks[key] = lease{body.ClientID, time.Now().Add(time.Minute)}
+			locked = append(locked, queue)
 		}
 	}
 	return replyWith("lockOKMQSet", wire.Marshal(locked))

@@ -100,7 +100,9 @@ func (b *Broker) resetHere(r request) *wire.Frame {
 		if q := b.queue(key); target < q.min || target > q.max()+1 {
 			return refusal(wire.SystemError, "Target offset %d not in consume queue range [%d-%d]", target, q.min, q.max())
 		}
-		b.offsets[groupQueue{group, key}], b.resets[groupQueue{group, key}], table[b.named(key)] = target, target, target
+		table[b.named(key)] = target
+		b.resets[groupQueue{group, key}] = target
+		b.offsets[groupQueue{group, key}] = target
 	}
 	return replyWith("offsetTable", table.Dialect())
 }

@@ -61,7 +61,8 @@ func (b *Broker) pullNow(r request) *wire.Frame {
 		return refusal(wire.SystemError, "The broker does not support consumer to filter message by SQL92")
 	}
 
-	q, offset := b.queue(key.queueKey), r.number("queueOffset")
+	q := b.queue(key.queueKey)
+	offset := r.number("queueOffset")
 	result := func(code int, status string, next int64, body []byte) *wire.Frame {
 		return &wire.Frame{Code: code, Remark: status, Body: body, Fields: wire.Fields{
 			wire.Number("nextBeginOffset", next), wire.Number("minOffset", q.min), wire.Number("maxOffset", q.max()),
@@ -123,9 +124,11 @@ func (b *Broker) scan(records []*record, tags []string, wanted int) (body []byte
 			if body != nil && len(body)+len(stored) > b.pullCap.bytes {
 				break
 			}
-			body, room = append(body, stored...), room-1
+			body = append(body, stored...)
+			room = room - 1
 		}
-		if scanned++; room <= 0 {
+		scanned++
+		if room <= 0 {
 			break
 		}
 	}

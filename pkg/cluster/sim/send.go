@@ -30,7 +30,10 @@ func (b *Broker) send(r request) *wire.Frame {
 	var ids []string
 	first := b.queue(queueKey{name, int(r.number("e"))}).max()
 	for _, m := range messages {
-		m.Topic, m.Queue, m.BornMillis, m.Attempt = name, int(r.number("e")), r.number("g"), int(r.number("j"))+1
+		m.Topic = name
+		m.Queue = int(r.number("e"))
+		m.BornMillis = r.number("g")
+		m.Attempt = int(r.number("j")) + 1
 		if b.divert(r, m) {
 			continue
 		}

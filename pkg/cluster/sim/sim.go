@@ -38,7 +38,8 @@ type Cluster struct {
 func Start(options Options) (_ *Cluster, err error) {
 	options.RetryDelay = cmp.Or(options.RetryDelay, time.Second)
 	c := &Cluster{}
-	if c.NameServer, err = listen(options.Version5, c.serve); err != nil {
+	c.NameServer, err = listen(options.Version5, c.serve)
+	if err != nil {
 		return nil, err
 	}
 	for i := range max(options.Brokers, 1) {
@@ -72,7 +73,8 @@ func (c *Cluster) serve(_ *wire.Conn, request *wire.Frame) *wire.Frame {
 		var entries []string
 		names := []string{}
 		for _, broker := range up {
-			entries, names = append(entries, fmt.Sprintf("%q:%s", broker.Name, broker.data())), append(names, broker.Name)
+			entries = append(entries, fmt.Sprintf("%q:%s", broker.Name, broker.data()))
+			names = append(names, broker.Name)
 		}
 		return &wire.Frame{Body: fmt.Appendf(nil, `{"brokerAddrTable":{%s},"clusterAddrTable":{%q:%s}}`,
 			strings.Join(entries, ","), clusterName, wire.Marshal(names))}
@@ -95,7 +97,8 @@ func route(brokers []*Broker, name string) *wire.Frame {
 	var queues []queueData
 	for _, broker := range brokers {
 		if topic, exists := broker.allTopics()[name]; exists {
-			addresses, queues = append(addresses, broker.data()), append(queues, queueData{broker.Name, topic})
+			addresses = append(addresses, broker.data())
+			queues = append(queues, queueData{broker.Name, topic})
 		}
 	}
 	if queues == nil {

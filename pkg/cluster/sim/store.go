@@ -51,12 +51,15 @@ func (b *Broker) Store(m message.Message, sysFlag uint32) int64 {
 
 func (b *Broker) store(m message.Message, sysFlag uint32) *record {
 	q := b.queue(queueKey{m.Topic, m.Queue})
-	m.Offset, m.CommitLogOffset, m.Attempt = q.max(), b.logEnd, max(m.Attempt, 1)
+	m.Offset = q.max()
+	m.CommitLogOffset = b.logEnd
+	m.Attempt = max(m.Attempt, 1)
 	m.StoredMillis = cmp.Or(m.StoredMillis, time.Now().UnixMilli())
 	m.BornMillis = cmp.Or(m.BornMillis, m.StoredMillis)
 	m.StoreHost = cmp.Or(m.StoreHost, netip.MustParseAddrPort(b.Address))
 	stored := &record{Message: m, sysFlag: sysFlag}
-	q.records, b.commitLog[b.logEnd] = append(q.records, stored), stored
+	q.records = append(q.records, stored)
+	b.commitLog[b.logEnd] = stored
 	b.logEnd += int64(len(stored.encode()))
 	close(q.grown)
 	q.grown = make(chan struct{})
@@ -99,7 +102,8 @@ func (b *Broker) topicStats(name string) *wire.Frame {
 	table := wire.QueueMap[map[string]int64]{}
 	for id := range count {
 		key := queueKey{name, id}
-		q, updated := b.queue(key), int64(0)
+		q := b.queue(key)
+		updated := int64(0)
 		if len(q.records) > 0 {
 			updated = q.records[len(q.records)-1].StoredMillis
 		}

@@ -6,26 +6,32 @@ import (
 )
 
 const (
-	// leastBulk bulk requests keep a nearby server busy, and each bulkStep of round trip takes one
-	// more. Further ones would wait there ahead of other clients', and their replies here in memory.
-	leastBulk = 24
-	bulkStep  = time.Millisecond / 16
-	// bestTripLife lets the limit follow a line, or a server's disk, that has become slower. The round
-	// trip is then measured anew with leastBulk out, or our own queue at the server would count as line.
-	bestTripLife = 10 * time.Second
+	// minBulkInFlight requests keep a nearby server busy. A distant one gets one more for each
+	// roundTripPerRequest of the round trip. Any more would only queue at the server, ahead of other
+	// clients' requests, and their replies would take memory here.
+	minBulkInFlight     = 24
+	roundTripPerRequest = time.Millisecond / 16
+	// roundTripExpiry is how long a measured round trip counts, as the network or the server's disk may
+	// become slower. It is then measured again with only minBulkInFlight requests out, so that it does
+	// not include time spent behind our own requests.
+	roundTripExpiry = 10 * time.Second
 )
 
-// bulkLine is a connection's bulk requests. The connection's lock guards it.
-type bulkLine struct {
-	waiting []Frame
-	out     int
-	// bestTrip is that of the requests sent from since on, or 0 before their first reply.
-	bestTrip time.Duration
-	since    time.Time
+// bulkWindow limits a connection's bulk requests in flight. The connection's lock guards it.
+type bulkWindow struct {
+	waiting  []Frame
+	inFlight int
+	// fastestRoundTrip is the shortest among the requests sent at or after since. It is 0 until one is answered.
+	fastestRoundTrip time.Duration
+	since            time.Time
 }
 
-// StartBulk is Start for a request that is answered at once, with much. Only enough of those to
-// fill the line are sent at a time, and the rest wait their turn, which counts towards the timeout.
+func (b *bulkWindow) limit() int {
+	return minBulkInFlight + int(b.fastestRoundTrip/roundTripPerRequest)
+}
+
+// StartBulk is Start for a request that the server answers at once with a large reply, such as a pull
+// of a backlog. A limited number are in flight. The others wait, which counts towards their timeout.
 func (c *Conn) StartBulk(request Frame, timeout time.Duration) *Call {
 	c.credentials.sign(&request)
 	c.mu.Lock()
@@ -40,28 +46,30 @@ func (c *Conn) StartBulk(request Frame, timeout time.Duration) *Call {
 
 func (c *Conn) sendBulk(now time.Time) {
 	b := &c.bulk
-	if now.Sub(b.since) > bestTripLife {
-		b.bestTrip, b.since = 0, now
+	if now.Sub(b.since) > roundTripExpiry {
+		b.fastestRoundTrip = 0
+		b.since = now
 	}
-	for ; len(b.waiting) > 0 && b.out < leastBulk+int(b.bestTrip/bulkStep); b.waiting = b.waiting[1:] {
+	for ; len(b.waiting) > 0 && b.inFlight < b.limit(); b.waiting = b.waiting[1:] {
 		if call := c.pending[b.waiting[0].Opaque]; call != nil { // Else it has timed out.
 			call.bulkSent = now
-			b.out++
+			b.inFlight++
 			c.enqueue(&b.waiting[0])
 		}
-		b.waiting[0] = Frame{} // Its Limiter may lead to the reply, which must not outlive its use.
+		b.waiting[0] = Frame{} // Its Limiter may point to the reply, which would then stay in memory.
 	}
 }
 
-// endBulk passes on the turn of a call that was answered or has timed out, if it had one.
+// endBulk lets the next request go once a bulk request was answered or has timed out.
 func (c *Conn) endBulk(call *Call, answered bool) {
 	if call.bulkSent.IsZero() {
 		return
 	}
-	b, now := &c.bulk, time.Now()
+	b := &c.bulk
+	now := time.Now()
 	if trip := now.Sub(call.bulkSent); answered && !call.bulkSent.Before(b.since) {
-		b.bestTrip = min(cmp.Or(b.bestTrip, trip), trip)
+		b.fastestRoundTrip = min(cmp.Or(b.fastestRoundTrip, trip), trip)
 	}
-	b.out--
+	b.inFlight--
 	c.sendBulk(now)
 }

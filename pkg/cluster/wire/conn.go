@@ -38,7 +38,7 @@ type Conn struct {
 	mu       sync.Mutex
 	outgoing []byte
 	pending  map[int32]*Call
-	bulk     bulkLine
+	bulk     bulkWindow
 	opaque   int32
 	received uint64
 	err      error
@@ -56,7 +56,7 @@ type Call struct {
 
 	timer   *time.Timer
 	limiter Limiter
-	// bulkSent is when a bulk request's turn came.
+	// bulkSent is when a bulk request left the waiting list.
 	bulkSent time.Time
 }
 
@@ -64,7 +64,9 @@ func (call *Call) end(reply *Frame, err error) {
 	if call.timer != nil {
 		call.timer.Stop()
 	}
-	call.Reply, call.Err, call.Ended = reply, err, time.Now()
+	call.Reply = reply
+	call.Err = err
+	call.Ended = time.Now()
 	close(call.Done)
 }
 
@@ -159,7 +161,8 @@ func (c *Conn) enqueue(frame *Frame) {
 func (c *Conn) expire(opaque int32, receivedBefore uint64, timeout time.Duration) {
 	err := fmt.Errorf("%w within %s", ErrTimeout, timeout)
 	c.mu.Lock()
-	call, silent := c.takeCall(opaque, false), c.received == receivedBefore
+	call := c.takeCall(opaque, false)
+	silent := c.received == receivedBefore
 	c.mu.Unlock()
 	if call == nil {
 		return

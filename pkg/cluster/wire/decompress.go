@@ -54,11 +54,13 @@ func decompress(body []byte, codec uint32) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if size += rest; size > MaxBodySize {
+	size += rest
+	if size > MaxBodySize {
 		return nil, fmt.Errorf("it is over the limit of %d MiB", MaxBodySize>>20)
 	}
 	d.input.Reset(body)
-	if reader, err = d.open(codec); err != nil {
+	reader, err = d.open(codec)
+	if err != nil {
 		return nil, err
 	}
 	whole := make([]byte, size)

@@ -25,7 +25,8 @@ func standardJSON(body []byte) []byte {
 	var open []byte // The brackets around the current place.
 	atKey := false
 	for i := 0; i < len(body); {
-		c, end := body[i], i+1
+		c := body[i]
+		end := i + 1
 		switch {
 		case c <= ' ':
 			out = append(out, c)
@@ -44,9 +45,11 @@ func standardJSON(body []byte) []byte {
 			end = valueEnd(body, i)
 			out = append(out, `"$ref"`...)
 		case c == '{' || c == '[':
-			open, out = append(open, c), append(out, c)
+			open = append(open, c)
+			out = append(out, c)
 		case (c == '}' || c == ']') && len(open) > 0:
-			open, out = open[:len(open)-1], append(out, c)
+			open = open[:len(open)-1]
+			out = append(out, c)
 		default:
 			out = append(out, c)
 		}
@@ -64,14 +67,16 @@ func valueEnd(body []byte, start int) int {
 		case inString && c == '\\':
 			i++
 		case c == '"':
-			if inString = !inString; !inString && depth == 0 {
+			inString = !inString
+			if !inString && depth == 0 {
 				return i + 1
 			}
 		case inString:
 		case c == '{':
 			depth++
 		case c == '}':
-			if depth--; depth <= 0 {
+			depth--
+			if depth <= 0 {
 				return i + 1
 			}
 		case depth == 0 && i > start && (c == ':' || c <= ' '):

@@ -106,7 +106,8 @@ func (f *Frame) Append(dst []byte) []byte {
 	}
 	kind := uint32(headerBinary)
 	if f.JSON {
-		kind, dst = headerJSON, f.appendJSONHeader(dst, version, flag)
+		kind = headerJSON
+		dst = f.appendJSONHeader(dst, version, flag)
 	} else {
 		dst = f.appendBinaryHeader(dst, version, flag)
 	}
@@ -205,7 +206,8 @@ func (f *Frame) readBody(r *bufio.Reader, size, keep int) (err error) {
 }
 
 func (f *Frame) setFlag(flag int64) {
-	f.Reply, f.OneWay = flag&flagReply != 0, flag&flagOneWay != 0
+	f.Reply = flag&flagReply != 0
+	f.OneWay = flag&flagOneWay != 0
 }
 
 func (f *Frame) readBinaryHeader(header string) bool {
@@ -228,7 +230,8 @@ func (f *Frame) readJSONHeader(header string) bool {
 	gjson.Parse(header).ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
 		case "code":
-			f.Code, hasCode = int(value.Int()), value.Type == gjson.Number
+			f.Code = int(value.Int())
+			hasCode = value.Type == gjson.Number
 		case "version":
 			f.Version = int(value.Int())
 		case "opaque":

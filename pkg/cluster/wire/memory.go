@@ -11,7 +11,7 @@ import (
 // Memory holds one frame. It is left to the garbage collector, unless it is recycled.
 type Memory []byte
 
-// leastRecycled keeps small frames, which are cheap, from rummaging in the pool.
+// leastRecycled is the smallest frame that takes memory from the pool. Smaller ones are cheap to allocate.
 const leastRecycled = 4 << 10
 
 var recycled sync.Pool

@@ -74,7 +74,8 @@ func ReadRecord(data []byte, m *message.Message) (rest []byte, err error) {
 	if len(data) < fixedPrefix {
 		return nil, fmt.Errorf("%w: only %d bytes are left of it", ErrCorrupt, len(data))
 	}
-	size, magic := int64(be.Uint32(data)), be.Uint32(data[4:])
+	size := int64(be.Uint32(data))
+	magic := be.Uint32(data[4:])
 	if magic != magicV1 && magic != magicV2 {
 		return nil, fmt.Errorf("%w: unknown record format %#x", ErrCorrupt, magic)
 	}
@@ -107,7 +108,8 @@ func ReadRecord(data []byte, m *message.Message) (rest []byte, err error) {
 	host, _ := netip.AddrFromSlice(stored[8 : 8+storeSize])
 	m.StoreHost = netip.AddrPortFrom(host, uint16(be.Uint32(stored[8+storeSize:])))
 	m.Attempt = int(be.Uint32(stored[12+storeSize:])) + 1
-	m.Topic, m.Properties = asString(topic), message.Properties(asString(properties))
+	m.Topic = asString(topic)
+	m.Properties = message.Properties(asString(properties))
 	m.Requeued = strings.HasPrefix(m.Topic, "%RETRY%") || strings.HasPrefix(m.Topic, "%DLQ%")
 	m.Body = body[:len(body):len(body)]
 
@@ -117,7 +119,8 @@ func ReadRecord(data []byte, m *message.Message) (rest []byte, err error) {
 	case sysFlag&flagInnerBatch != 0:
 		return rest, fmt.Errorf("%w: it is a packed batch (queue type BatchCQ), which is not supported", ErrUndecodable)
 	case sysFlag&flagCompressed != 0:
-		if m.Body, err = decompress(body, sysFlag>>8&7); err != nil {
+		m.Body, err = decompress(body, sysFlag>>8&7)
+		if err != nil {
 			return rest, &CompressedError{Body: body, SysFlag: int(sysFlag & (flagCompressed | 7<<8)), Err: err}
 		}
 	}
@@ -128,7 +131,8 @@ func ReadRecord(data []byte, m *message.Message) (rest []byte, err error) {
 // is compressed.
 func AppendRecord(dst []byte, m *message.Message, sysFlag uint32) []byte {
 	be := binary.BigEndian
-	start, magic := len(dst), uint32(magicV1)
+	start := len(dst)
+	magic := uint32(magicV1)
 	if len(m.Topic) > 127 {
 		magic = magicV2
 	}

@@ -41,7 +41,8 @@ func (s directSocket) Write(data []byte) (written int, err error) {
 
 // transfer makes one system call, once the socket is ready for it.
 func transfer(whenReady func(try func(fd uintptr) bool) error, call uintptr, name string, data []byte) (int, error) {
-	size, errno := uintptr(0), syscall.EINTR
+	size := uintptr(0)
+	errno := syscall.EINTR
 	for errno == syscall.EINTR {
 		err := whenReady(func(fd uintptr) bool {
 			size, _, errno = syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)))

@@ -13,7 +13,8 @@ import (
 
 // ends finds where the messages of a topic are, and where they go.
 func (s *Sink) ends(ctx context.Context, topic string) (source, target *layout, err error) {
-	if source, err = s.source.get(ctx, topic); err != nil {
+	source, err = s.source.get(ctx, topic)
+	if err != nil {
 		return nil, nil, err
 	}
 	name := cmp.Or(s.topic, topic)

@@ -88,7 +88,8 @@ var stateLogLines = [...]string{
 func (s *Sink) checkPositions(ctx context.Context, target *layout, messages []*returning) (err error) {
 	if slices.ContainsFunc(messages, func(e *returning) bool { return !target.reads(e.at) }) {
 		// The queue may be newer than the layout.
-		if target, err = s.target.lookUp(ctx, target.route.Topic); err != nil {
+		target, err = s.target.lookUp(ctx, target.route.Topic)
+		if err != nil {
 			return err
 		}
 	}

@@ -76,7 +76,8 @@ func (l *layout) reads(at cluster.Position) bool {
 // byKey is rendezvous hashing: every process and release chooses alike, and where queues come or
 // go, only their own keys move.
 func (l *layout) byKey(key string) (best *writeQueue) {
-	hash, highest := xxhash.Sum64String(key), uint64(0)
+	hash := xxhash.Sum64String(key)
+	highest := uint64(0)
 	for _, s := range l.queues {
 		if score := mix(hash ^ s.seed); score >= highest {
 			best, highest = s, score

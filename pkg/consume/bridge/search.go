@@ -62,7 +62,8 @@ func (s *Sink) searchByTime(ctx context.Context, target *layout, messages []*ret
 func timesIn(place cluster.Place, messages []*returning) (from, to time.Time) {
 	from = messages[0].FirstStoredAt()
 	for _, e := range messages {
-		first, latest := e.FirstStoredAt(), e.storedInTargetBy(place)
+		first := e.FirstStoredAt()
+		latest := e.storedInTargetBy(place)
 		if first.Before(from) {
 			from = first
 		}

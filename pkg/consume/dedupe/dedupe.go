@@ -31,7 +31,7 @@ type Sink struct {
 }
 
 // New wraps a sink, and opens nothing. Of the settings, it reads Key, TTL, Wait and whether Scope
-// is set: the store is the scope. The logger may be nil.
+// is set. The store holds the keys of one scope. The logger may be nil.
 func New(next consume.Sink, store Store, settings config.Dedupe, logger *slog.Logger) (*Sink, error) {
 	if err := settings.Validate(); err != nil {
 		return nil, err
@@ -83,7 +83,8 @@ func (s *Sink) Deliver(ctx context.Context, batch []*message.Message) error {
 			return err
 		}
 		failed := r.report(outcomes[done:])
-		if done += len(r.items); failed {
+		done += len(r.items)
+		if failed {
 			return stopAt(outcomes, done, consume.ErrNotTried)
 		}
 	}

@@ -32,7 +32,8 @@ func NewEmbedded(path string) *Embedded {
 // use runs with the file open, locked and caught up with what other processes have written.
 func (e *Embedded) use(run func(f *keyFile) error) (err error) {
 	if e.file == nil {
-		if e.file, err = openKeyFile(e.path); err != nil {
+		e.file, err = openKeyFile(e.path)
+		if err != nil {
 			return err
 		}
 	}
@@ -77,7 +78,8 @@ func (e *Embedded) Claim(_ context.Context, claim Claim, keys []Digest) ([]bool,
 func (e *Embedded) MarkedAt(_ context.Context, terms Terms, keys []Digest) ([]int64, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	expired, times := e.now().Add(-terms.TTL).UnixMilli(), make([]int64, len(keys))
+	expired := e.now().Add(-terms.TTL).UnixMilli()
+	times := make([]int64, len(keys))
 	err := e.use(func(f *keyFile) error {
 		for i, key := range keys {
 			at, err := f.markedAt(key.short())
@@ -129,7 +131,8 @@ func (e *Embedded) Close() error {
 
 func (e *Embedded) closeFile() error {
 	file := e.file
-	if e.file = nil; file == nil {
+	e.file = nil
+	if file == nil {
 		return nil
 	}
 	return file.Close()

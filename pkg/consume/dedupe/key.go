@@ -118,7 +118,8 @@ type sharedKeys struct {
 }
 
 func sharedKeysOf(byOffsetID Digest, at cluster.Position) sharedKeys {
-	id, millis := string(byOffsetID[:]), strconv.FormatInt(at.StoredMillis, 10)
+	id := string(byOffsetID[:])
+	millis := strconv.FormatInt(at.StoredMillis, 10)
 	return sharedKeys{
 		byPosition:     digestOf("position", id, millis, strconv.Itoa(at.Queue), strconv.FormatInt(at.Offset, 10)),
 		originalByTime: digestOf("stored", id, millis),

@@ -99,7 +99,8 @@ func (f *keyFile) locked(run func() error) error {
 // read fills data, with zeros from the end of the file on.
 func (f *keyFile) read(data []byte, offset int64) error {
 	n, err := f.ReadAt(data, offset)
-	if clear(data[n:]); errors.Is(err, io.EOF) {
+	clear(data[n:])
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err
@@ -129,12 +130,13 @@ func (f *keyFile) readHeader() (h header, err error) {
 func (f *keyFile) catchUp() error {
 	known := f.header
 	var err error
-	if f.header, err = f.readHeader(); err != nil {
+	f.header, err = f.readHeader()
+	if err != nil {
 		return err
 	}
 	if f.header == (header{}) {
 		f.header = header{Magic: [len(magic)]byte([]byte(magic)), Version: formatVersion, Salt: rand.Uint64() | 1}
-		// The sync keeps a table from outlasting the header that says how to read it.
+		// The header says how to read the table, so it must reach the disk first.
 		if err := errors.Join(f.Truncate(0), f.writeHeader(), f.Sync()); err != nil {
 			return err
 		}
@@ -170,7 +172,8 @@ func (f *keyFile) mark(keys []Digest, at, expired int64) error {
 		slots := make([]byte, 0, len(keys)*slotSize)
 		for _, key := range keys {
 			s := newSlot(key.short(), at)
-			slots, f.journal[key.short()] = append(slots, s[:]...), at
+			slots = append(slots, s[:]...)
+			f.journal[key.short()] = at
 		}
 		if _, err := f.WriteAt(slots, journalStart+int64(f.header.Journal)*slotSize); err != nil {
 			return err
@@ -193,7 +196,8 @@ func (f *keyFile) sweep(expired int64) error {
 		return err
 	}
 	clear(f.journal)
-	f.header.Sweeps, f.header.Journal = f.header.Sweeps+1, 0
+	f.header.Sweeps = f.header.Sweeps + 1
+	f.header.Journal = 0
 	return f.writeHeader()
 }
 

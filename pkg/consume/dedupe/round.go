@@ -36,7 +36,8 @@ func (s *Sink) newRound(batch []*message.Message) *round {
 		_, repeated := met[keys.own]
 		r.items[i] = item{message: m, keys: keys, first: keyed && !repeated, duplicate: keyed && repeated}
 		if r.items[i].first {
-			met[keys.own], r.claimed = struct{}{}, append(r.claimed, keys.own)
+			met[keys.own] = struct{}{}
+			r.claimed = append(r.claimed, keys.own)
 		}
 	}
 	return r
@@ -86,7 +87,8 @@ func (r *round) checkOtherKeys(ctx context.Context) error {
 		it := &r.items[i]
 		for _, other := range it.others {
 			if !it.duplicate && times[0] > 0 && times[0] >= other.sinceMillis {
-				it.duplicate, needless = true, append(needless, it.own)
+				it.duplicate = true
+				needless = append(needless, it.own)
 			}
 			times = times[1:]
 		}
@@ -97,7 +99,7 @@ func (r *round) checkOtherKeys(ctx context.Context) error {
 
 func (r *round) release(ctx context.Context, keys []Digest) {
 	if len(keys) > 0 {
-		_ = r.store.Settle(context.WithoutCancel(ctx), r.held, nil, keys) // Else their holds run out.
+		_ = r.store.Settle(context.WithoutCancel(ctx), r.held, nil, keys) // If this fails, the holds expire by themselves.
 	}
 }
 
@@ -106,7 +108,8 @@ func (r *round) deliver(ctx context.Context) error {
 	fresh := make([]*message.Message, 0, len(r.items))
 	for i := range r.items {
 		if it := &r.items[i]; !it.duplicate {
-			fresh, it.outcome = append(fresh, it.message), consume.ErrNotTried
+			fresh = append(fresh, it.message)
+			it.outcome = consume.ErrNotTried
 		}
 	}
 	if len(fresh) == 0 {
@@ -116,7 +119,7 @@ func (r *round) deliver(ctx context.Context) error {
 	result := r.next.Deliver(ctx, fresh)
 	outcomes, _ := errors.AsType[consume.Outcomes](result)
 	if _, down := errors.AsType[*consume.UnavailableError](result); result != nil && !down && len(fresh) > 1 && len(outcomes) != len(fresh) {
-		return errors.New(result.Error()) // Not wrapped: Outcomes of another size must not fit ours by chance.
+		return errors.New(result.Error()) // Wrapped, the sink's Outcomes could be taken for those of our own batch.
 	}
 	index := 0
 	for i := range r.items {
@@ -129,7 +132,8 @@ func (r *round) deliver(ctx context.Context) error {
 }
 
 func (r *round) settle(ctx context.Context) {
-	accepted, released := make([]Digest, 0, len(r.items)), []Digest(nil)
+	accepted := make([]Digest, 0, len(r.items))
+	released := []Digest(nil)
 	for _, it := range r.items {
 		switch {
 		case it.duplicate || !it.first:
@@ -144,7 +148,8 @@ func (r *round) settle(ctx context.Context) {
 	}
 	// The sink has these messages, so failing them now would only make a repeat certain.
 	if err := r.store.Settle(context.WithoutCancel(ctx), r.held, accepted, released); err != nil && len(accepted) > 0 {
-		r.log.Warn("delivered messages could not be marked in the dedupe store, so their repeats will get through", "keys", len(accepted), "error", err)
+		r.log.Warn("delivered messages could not be marked in the dedupe store, so their repeats will get through",
+			"keys", len(accepted), "error", err)
 	}
 }
 
@@ -155,7 +160,8 @@ func (r *round) report(outcomes consume.Outcomes) (failed bool) {
 	for i, it := range r.items {
 		switch {
 		case !it.duplicate:
-			outcomes[i], failed = it.outcome, failed || it.outcome != nil
+			outcomes[i] = it.outcome
+			failed = failed || it.outcome != nil
 		case failed:
 			outcomes[i] = consume.ErrNotTried
 		default:

@@ -13,10 +13,10 @@ const (
 	// maxBits allows a table of 256 GiB, or about 8,000 million keys.
 	maxBits = 28
 
-	// A sweep reads and writes up to spanBuckets at once, and passes over gaps of up to
+	// A sweep reads and writes up to blockBuckets at once, and passes over gaps of up to
 	// gapBuckets rather than make another call.
-	spanBuckets = 256
-	gapBuckets  = 8
+	blockBuckets = 256
+	gapBuckets   = 8
 )
 
 func (f *keyFile) buckets() int64 { return 1 << f.header.Bits }
@@ -66,7 +66,8 @@ func (f *keyFile) insert(slots []slot, expired int64) (err error) {
 		}
 	}
 	for {
-		if slots, err = f.insertWhatFits(slots, expired); err != nil || len(slots) == 0 {
+		slots, err = f.insertWhatFits(slots, expired)
+		if err != nil || len(slots) == 0 {
 			return err
 		}
 		if err := f.double(); err != nil {
@@ -82,26 +83,28 @@ func (f *keyFile) insertWhatFits(slots []slot, expired int64) (left []slot, err 
 		order[i] = f.bucketOf(slots[i].key())<<32 | int64(i)
 	}
 	slices.Sort(order)
-	buffer := make([]byte, spanBuckets*bucketSize)
+	buffer := make([]byte, blockBuckets*bucketSize)
 	for len(order) > 0 {
-		first, size := order[0]>>32, 1
-		for size < len(order) && order[size]>>32 < min(first+spanBuckets, order[size-1]>>32+gapBuckets) {
+		first := order[0] >> 32
+		size := 1
+		for size < len(order) && order[size]>>32 < min(first+blockBuckets, order[size-1]>>32+gapBuckets) {
 			size++
 		}
-		span := buffer[:(order[size-1]>>32-first+1)*bucketSize]
-		if err := f.read(span, offsetOf(first)); err != nil {
+		block := buffer[:(order[size-1]>>32-first+1)*bucketSize]
+		if err := f.read(block, offsetOf(first)); err != nil {
 			return nil, err
 		}
 		for _, element := range order[:size] {
-			bucket, s := element>>32, slots[uint32(element)]
-			data := span[(bucket-first)*bucketSize:][:bucketSize]
+			bucket := element >> 32
+			s := slots[uint32(element)]
+			data := block[(bucket-first)*bucketSize:][:bucketSize]
 			if place := cmp.Or(find(data, s.key()), f.freeSlot(data, bucket, expired)); place != nil {
 				*place = s
 			} else {
 				left = append(left, s)
 			}
 		}
-		if _, err := f.WriteAt(span, offsetOf(first)); err != nil {
+		if _, err := f.WriteAt(block, offsetOf(first)); err != nil {
 			return nil, err
 		}
 		order = order[size:]
@@ -128,7 +131,7 @@ func (f *keyFile) double() error {
 		return err
 	}
 	table := io.NewSectionReader(f, tableStart, f.buckets()*bucketSize)
-	if _, err := io.CopyBuffer(io.NewOffsetWriter(f, offsetOf(f.buckets())), table, make([]byte, spanBuckets*bucketSize)); err != nil {
+	if _, err := io.CopyBuffer(io.NewOffsetWriter(f, offsetOf(f.buckets())), table, make([]byte, blockBuckets*bucketSize)); err != nil {
 		return err
 	}
 	f.header.Bits++
@@ -137,14 +140,14 @@ func (f *keyFile) double() error {
 
 // erase clears the slots marked at or after since, and counts the live ones.
 func (f *keyFile) erase(since, expired int64) (count int, err error) {
-	span := make([]byte, min(spanBuckets, f.buckets())*bucketSize)
-	for first := int64(0); first < f.buckets(); first += spanBuckets {
-		if err := f.read(span, offsetOf(first)); err != nil {
+	block := make([]byte, min(blockBuckets, f.buckets())*bucketSize)
+	for first := int64(0); first < f.buckets(); first += blockBuckets {
+		if err := f.read(block, offsetOf(first)); err != nil {
 			return 0, err
 		}
 		changed := false
-		for i := 0; i < len(span); i += slotSize {
-			if s := (*slot)(span[i:]); s.markedAt() >= max(since, 1) {
+		for i := 0; i < len(block); i += slotSize {
+			if s := (*slot)(block[i:]); s.markedAt() >= max(since, 1) {
 				if f.isLive(s, first+int64(i/bucketSize), expired) {
 					count++
 				}
@@ -154,7 +157,7 @@ func (f *keyFile) erase(since, expired int64) (count int, err error) {
 		if !changed {
 			continue
 		}
-		if _, err := f.WriteAt(span, offsetOf(first)); err != nil {
+		if _, err := f.WriteAt(block, offsetOf(first)); err != nil {
 			return 0, err
 		}
 	}

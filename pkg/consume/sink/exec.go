@@ -93,7 +93,8 @@ func (e *Exec) take() (*worker, error) {
 		case line, alive := <-w.answers:
 			w.kill()
 			if alive {
-				return nil, fmt.Errorf("worker %d wrote %.200q when no answer was due; answer each message once, and log to standard error", w.pid, line)
+				return nil, fmt.Errorf("worker %d wrote %.200q when no answer was due; "+
+					"answer each message once, and log to standard error", w.pid, line)
 			}
 			e.log.Warn("a worker ended while it was idle, and is replaced", "pid", w.pid, "status", w.status)
 		default:

@@ -50,7 +50,8 @@ func (f *File) Deliver(_ context.Context, batch []*message.Message) error {
 	var write uint64
 	err := withLines(batch, JSON, func(lines []byte) (err error) {
 		earlier, earlierWrite := file, write
-		if file, write, err = f.append(lines); err == nil && earlier != nil && earlier != file {
+		file, write, err = f.append(lines)
+		if err == nil && earlier != nil && earlier != file {
 			return earlier.syncThrough(earlierWrite)
 		}
 		return err
@@ -76,7 +77,8 @@ func (f *File) append(lines []byte) (*openFile, uint64, error) {
 			}
 			var err error
 			file, err = openForAppend(f.path)
-			if f.current.Store(file); err != nil {
+			f.current.Store(file)
+			if err != nil {
 				return nil, 0, err
 			}
 		}
@@ -225,7 +227,8 @@ func (f *openFile) syncThrough(write uint64) error {
 		return nil
 	}
 	covered := f.writes.Load()
-	if f.syncErr = cmp.Or(f.syncErr, f.Sync()); f.syncErr != nil {
+	f.syncErr = cmp.Or(f.syncErr, f.Sync())
+	if f.syncErr != nil {
 		f.failed.Store(true)
 		return f.syncErr
 	}

@@ -106,7 +106,8 @@ func (h *HTTP) newRequest(ctx context.Context, batch []*message.Message) *http.R
 	request := h.request.WithContext(ctx)
 	request.Header = request.Header.Clone()
 	request.Header["Idempotency-Key"] = []string{idempotencyKey(batch)}
-	request.ContentLength, request.Body = int64(len(lines)), io.NopCloser(bytes.NewReader(lines))
+	request.ContentLength = int64(len(lines))
+	request.Body = io.NopCloser(bytes.NewReader(lines))
 	// With this, a request that meets a connection which the server has just closed is sent again.
 	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(lines)), nil }
 	return request

@@ -63,7 +63,8 @@ func (l *Lines) Deliver(_ context.Context, batch []*message.Message) error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.err == nil {
-			if _, l.err = l.output.Write(lines); l.err == nil {
+			_, l.err = l.output.Write(lines)
+			if l.err == nil {
 				return nil
 			}
 			l.broken(l.err)

@@ -44,7 +44,8 @@ func (e *Exec) startWorker() (*worker, error) {
 	cmd.Stderr = stderr
 
 	var err error
-	if w.input, err = cmd.StdinPipe(); err == nil {
+	w.input, err = cmd.StdinPipe()
+	if err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {

@@ -63,7 +63,8 @@ func (m *machine) annotated(class *syntax.Class) (c lint.Consumer, on bool) {
 	if i < 0 {
 		return c, false
 	}
-	annotation, file := &class.Annotations[i], class.File
+	annotation := &class.Annotations[i]
+	file := class.File
 	d := declaration{m, func(name string) value {
 		given := m.attribute(newFrame(class, file, nil), annotation, name)
 		if written := annotation.Arguments[name]; written != nil && len(given.Origins) == 0 {
@@ -72,7 +73,10 @@ func (m *machine) annotated(class *syntax.Class) (c lint.Consumer, on bool) {
 		return given
 	}}
 	condition := m.classCondition(class)
-	c = lint.Consumer{ID: file.File + "#" + class.Name, At: file.At(annotation.Offset), Doubt: condition.doubt, Settings: map[lint.Setting]lint.Value{}}
+	c = lint.Consumer{
+		ID: file.File + "#" + class.Name, At: file.At(annotation.Offset), Doubt: condition.doubt,
+		Settings: map[lint.Setting]lint.Value{},
+	}
 	const grpcPackage = "org.apache.rocketmq.client.annotation"
 	switch {
 	case annotation.Name == "ExtRocketMQConsumerConfiguration":
@@ -82,7 +86,8 @@ func (m *machine) annotated(class *syntax.Class) (c lint.Consumer, on bool) {
 	case strings.HasPrefix(file.Imports[annotation.Name], grpcPackage) || slices.Contains(file.Wildcards, grpcPackage):
 		d.grpcConsumer(&c, "rocketmq.push-consumer.")
 	case annotation.Name != "RocketMQMessageListener":
-		c.Group, c.NameServer = d.required(groupAttribute(*annotation)), d.required("nameServer", "rocketmq.name-server")
+		c.Group = d.required(groupAttribute(*annotation))
+		c.NameServer = d.required("nameServer", "rocketmq.name-server")
 		filter := d.text("selectorExpression").Or(d.text("tag")).Or(d.text("tags")).Or(d.text("subExpression"))
 		filter.Text = strings.ReplaceAll(filter.Text, ";", "||") // an array of tags
 		c.Subscriptions = []lint.Subscription{{Topic: d.required("topic"), Filter: typedFilter(filter, d.raw("selectorType"))}}
@@ -90,16 +95,21 @@ func (m *machine) annotated(class *syntax.Class) (c lint.Consumer, on bool) {
 	default:
 		d.listener(&c, class)
 		for _, s := range c.Subscriptions {
-			condition.off = condition.off || strings.EqualFold(m.env.First("rocketmq.consumer.listeners."+c.Group.Text+"."+s.Topic.Text).Text, "false")
+			switchKey := "rocketmq.consumer.listeners." + c.Group.Text + "." + s.Topic.Text
+			condition.off = condition.off || strings.EqualFold(m.env.First(switchKey).Text, "false")
 		}
 	}
 	return c, !condition.off
 }
 
 func (d declaration) listener(c *lint.Consumer, class *syntax.Class) {
-	c.Group, c.NameServer = d.required("consumerGroup"), d.required("nameServer", "rocketmq.name-server")
-	c.Namespace, c.NamespaceV2 = d.text("namespace", "rocketmq.consumer.namespace"), d.text("namespaceV2", "rocketmq.consumer.namespace-v2")
-	c.Subscriptions = []lint.Subscription{{Topic: d.required("topic"), Filter: typedFilter(d.text("selectorExpression"), d.raw("selectorType"))}}
+	c.Group = d.required("consumerGroup")
+	c.NameServer = d.required("nameServer", "rocketmq.name-server")
+	c.Namespace = d.text("namespace", "rocketmq.consumer.namespace")
+	c.NamespaceV2 = d.text("namespaceV2", "rocketmq.consumer.namespace-v2")
+	c.Subscriptions = []lint.Subscription{
+		{Topic: d.required("topic"), Filter: typedFilter(d.text("selectorExpression"), d.raw("selectorType"))},
+	}
 	chooseModel(c, d.raw("messageModel"))
 	choose(c, lint.Ordering, d.raw("consumeMode"), "concurrently", lint.Concurrent, "orderly", lint.Orderly)
 	chooseAllocator(c, null())
@@ -124,7 +134,8 @@ func (d declaration) listener(c *lint.Consumer, class *syntax.Class) {
 	}
 	oldest := d.versions.Within(Starter, "0.0", "2.2.0")
 	// These name the instance after the name server or the credentials.
-	if instance.null && (d.versions.Within(Starter, "2.2.0", "2.2.3") || oldest && !d.text("accessKey", "rocketmq.consumer.access-key").Empty()) {
+	if instance.null && (d.versions.Within(Starter, "2.2.0", "2.2.3") ||
+		oldest && !d.text("accessKey", "rocketmq.consumer.access-key").Empty()) {
 		return
 	}
 	identify(c, instance, client.property("unitName"), oldest)
@@ -139,14 +150,16 @@ func under(prefixes []string, key string) []string {
 }
 
 func (d declaration) pullConsumer(c *lint.Consumer, prefixes ...string) {
-	c.Group, c.NameServer = d.required("group", under(prefixes, "group")...), d.required("nameServer", "rocketmq.name-server")
+	c.Group = d.required("group", under(prefixes, "group")...)
+	c.NameServer = d.required("nameServer", "rocketmq.name-server")
 	c.Namespace = d.text("namespace", under(prefixes, "namespace")...)
 	c.NamespaceV2 = d.text("namespaceV2", under(prefixes, "namespace-v2")...)
 	topic := d.required("topic", under(prefixes, "topic")...)
 	if c.At.Line > 0 { // An annotation has defaults of its own for the rest.
 		prefixes = nil
 	}
-	filter := typedFilter(d.text("selectorExpression", under(prefixes, "selector-expression")...), d.named("selectorType", under(prefixes, "selector-type")...))
+	filter := typedFilter(d.text("selectorExpression", under(prefixes, "selector-expression")...),
+		d.named("selectorType", under(prefixes, "selector-type")...))
 	c.Subscriptions = []lint.Subscription{{Topic: topic, Filter: filter}}
 	chooseModel(c, d.named("messageModel", under(prefixes, "message-model")...))
 	chooseAllocator(c, null())
@@ -156,8 +169,10 @@ func (d declaration) pullConsumer(c *lint.Consumer, prefixes ...string) {
 }
 
 func (d declaration) grpcConsumer(c *lint.Consumer, prefix string) {
-	c.Proxy, c.NameServer = true, d.required("endpoints", prefix+"endpoints")
-	c.Group, c.Namespace = d.required("consumerGroup", prefix+"consumer-group"), d.text("namespace", prefix+"namespace")
+	c.Proxy = true
+	c.NameServer = d.required("endpoints", prefix+"endpoints")
+	c.Group = d.required("consumerGroup", prefix+"consumer-group")
+	c.Namespace = d.text("namespace", prefix+"namespace")
 	c.Subscriptions = []lint.Subscription{{
 		Topic:  d.required("topic", prefix+"topic"),
 		Filter: typedFilter(d.text("tag", prefix+"tag"), d.named("filterExpressionType", prefix+"filter-expression-type")),

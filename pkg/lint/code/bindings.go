@@ -47,7 +47,8 @@ func (m *machine) bindings() (found []lint.Consumer) {
 		if !destination.Known() {
 			subscribe(&c, value{Value: destination}, filter, false)
 		}
-		if c.Group = m.env.First(common+"group", stream+"default.group"); c.Group.Empty() {
+		c.Group = m.env.First(common+"group", stream+"default.group")
+		if c.Group.Empty() {
 			c.Group = props.Missing(common + "group")
 			if m.binderWithin("2021.0.4", "2021.1") || m.binderWithin("2022.0", "9999.0") {
 				c.Group = lint.Join(lint.Value{Text: "anonymous_"}, c.Subscriptions[0].Topic)
@@ -119,7 +120,9 @@ func (m *machine) bindingOptions(c *lint.Consumer, prefixes []string) lint.Value
 		}
 		if !slices.Contains([]string{"false", "clustering", "*"}, strings.ToLower(given.Text)) && len(given.Origins) > 0 {
 			c.Ignored = append(c.Ignored, lint.Remark{
-				At: given.Origins[0], Message: fmt.Sprintf("this version of the binder does not know the key %s, so %s", key, effect), Fix: "use " + instead,
+				At:      given.Origins[0],
+				Message: fmt.Sprintf("this version of the binder does not know the key %s, so %s", key, effect),
+				Fix:     "use " + instead,
 			})
 		}
 		return lint.Value{}
@@ -130,9 +133,15 @@ func (m *machine) bindingOptions(c *lint.Consumer, prefixes []string) lint.Value
 		}
 		return value{Value: v}
 	}
-	const unfiltered, clustered, unordered = "the consumer receives every message", "the consumer does not broadcast", "messages are handled out of order"
-	model := read("message-model", isOld, "broadcasting: true", clustered).Or(read("broadcasting", isNew, "messageModel: BROADCASTING", clustered))
-	choose(c, lint.MessageModel, orNull(model), "clustering", lint.Clustering, "false", lint.Clustering, "broadcasting", lint.Broadcasting, "true", lint.Broadcasting)
+	const (
+		unfiltered = "the consumer receives every message"
+		clustered  = "the consumer does not broadcast"
+		unordered  = "messages are handled out of order"
+	)
+	model := read("message-model", isOld, "broadcasting: true", clustered).
+		Or(read("broadcasting", isNew, "messageModel: BROADCASTING", clustered))
+	choose(c, lint.MessageModel, orNull(model),
+		"clustering", lint.Clustering, "false", lint.Clustering, "broadcasting", lint.Broadcasting, "true", lint.Broadcasting)
 	order := read("push.orderly", isOld, "orderly", unordered).Or(read("orderly", isNew, "push.orderly", unordered))
 	choose(c, lint.Ordering, orNull(order), "false", lint.Concurrent, "true", lint.Orderly)
 	if retries := m.env.First(under(prefixes, "push.max-reconsume-times")...); !isOld {
@@ -152,9 +161,10 @@ func (m *machine) bindingServer(c *lint.Consumer, own []string, binder string) {
 	c.Namespace = m.env.First(own[0]+"namespace", shared+"namespace")
 	if at := m.env.Where(private); at.Line > 0 && m.env.Where(own[0]+"name-server").Line == 0 {
 		c.Ignored = append(c.Ignored, lint.Remark{
-			At:      at,
-			Message: "users report that the binder ignores a name server in binders." + binder + ".environment, so the binding may read another cluster",
-			Fix:     "set name-server under the binding's own rocketmq.bindings.NAME.consumer too",
+			At: at,
+			Message: "users report that the binder ignores a name server in binders." + binder + ".environment, " +
+				"so the binding may read another cluster",
+			Fix: "set name-server under the binding's own rocketmq.bindings.NAME.consumer too",
 		})
 	}
 	fallback := lint.Value{Text: "127.0.0.1:9876", Assumed: true}

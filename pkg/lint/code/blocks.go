@@ -27,7 +27,8 @@ func (m *machine) blocks(inCode []Found, usesRocketMQ bool) (found []lint.Consum
 			continue
 		}
 		prefix := []string{match[1] + "."}
-		topicKey, serverKey := m.nearest(match[1], 1, "topic", "topics", "topicname", "consumertopic"), m.serverKey(match[1])
+		topicKey := m.nearest(match[1], 1, "topic", "topics", "topicname", "consumertopic")
+		serverKey := m.serverKey(match[1])
 		if topicKey == "" || serverKey == "" && !aboutRocketMQ().MatchString(key) {
 			continue
 		}
@@ -49,7 +50,8 @@ func (m *machine) blocks(inCode []Found, usesRocketMQ bool) (found []lint.Consum
 		if !c.Instance.Empty() {
 			identify(&c, value{Value: c.Instance}, value{Value: m.env.First(first("unitname")...)}, false)
 		}
-		m.blockTopics(&c, m.env.First(topicKey), m.env.First(first("tag", "tags", "selectorexpression", "subexpression", "expression", "filter")...))
+		filterKeys := first("tag", "tags", "selectorexpression", "subexpression", "expression", "filter")
+		m.blockTopics(&c, m.env.First(topicKey), m.env.First(filterKeys...))
 		if !slices.ContainsFunc(inCode, func(other Found) bool {
 			return other.Group.Text == c.Group.Text && other.NameServer.Text == c.NameServer.Text
 		}) {

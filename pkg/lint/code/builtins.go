@@ -37,7 +37,8 @@ func (m *machine) builtin(receiver value, c call) (value, bool) {
 	return textFunction(strings.ToLower(c.name), operands)
 }
 
-var utilityClass = lint.Pattern(`^\{(String|strings|primitive|fmt|Objects|Strings|Arrays|Collections|Lists?|Maps?|Sets?|Stream|Immutable\w+|\w+Utils?)\}$`)
+var utilityClass = lint.Pattern(`^\{(String|strings|primitive|fmt|Objects|Strings|Arrays|Collections|` +
+	`Lists?|Maps?|Sets?|Stream|Immutable\w+|\w+Utils?)\}$`)
 
 func (m *machine) higherOrder(receiver value, c call, function *closure) (value, bool) {
 	switch c.name {
@@ -229,16 +230,19 @@ func format(layout value, operands []value) value {
 	if !layout.Known() {
 		return layout
 	}
-	parts, from := []value{{Value: lint.Value{Origins: layout.Origins}}}, 0
+	parts := []value{{Value: lint.Value{Origins: layout.Origins}}}
+	from := 0
 	for _, verb := range formatVerb().FindAllStringIndex(layout.Text, -1) {
 		filled := unknown()
 		switch layout.Text[verb[0]+1 : verb[1]] {
 		case "%":
 			filled = text("%")
 		case "s", "d", "v":
-			filled, operands = argument(operands, 0), operands[min(1, len(operands)):]
+			filled = argument(operands, 0)
+			operands = operands[min(1, len(operands)):]
 		}
-		parts, from = append(parts, text(layout.Text[from:verb[0]]), filled), verb[1]
+		parts = append(parts, text(layout.Text[from:verb[0]]), filled)
+		from = verb[1]
 	}
 	return operate("+", append(parts, text(layout.Text[from:])))
 }

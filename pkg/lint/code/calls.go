@@ -99,7 +99,8 @@ func (m *machine) inOrder(f *frame, method *syntax.Method, n *syntax.Node, argum
 }
 
 func (m *machine) callOn(f *frame, receiver value, c call) value {
-	o, class := receiver.object, receiver.classOf()
+	o := receiver.object
+	class := receiver.classOf()
 	if receiver.function != nil {
 		return m.apply(receiver.function, c.arguments, nil)
 	}
@@ -155,7 +156,8 @@ func (m *machine) runCallbacks(arguments []value) {
 func (m *machine) apply(function *closure, arguments []value, subject *object) value {
 	outer := function.frame
 	f := newFrame(outer.class, outer.file, outer.self)
-	if f.parent, f.subject = outer, outer.subject; subject != nil {
+	f.parent, f.subject = outer, outer.subject
+	if subject != nil {
 		f.subject = subject
 	}
 	for i, name := range function.lambda.Names {
@@ -181,13 +183,19 @@ func (m *machine) invoke(method *syntax.Method, self *object, arguments []value)
 			return unknown(method.Name + "()")
 		}
 		withheld := max(0, m.steps-detourSteps)
-		m.steps, m.detours = m.steps-withheld, m.detours+1
-		defer func() { m.steps, m.detours = max(m.steps, 0)+withheld, m.detours-1 }()
+		m.steps = m.steps - withheld
+		m.detours = m.detours + 1
+		defer func() {
+			m.steps = max(m.steps, 0) + withheld
+			m.detours = m.detours - 1
+		}()
 	} else if self != nil && m.creating[method.Name] && method.Name != method.Class.Name {
 		self.started = true
 	}
-	f, outer := newFrame(method.Class, method.File, self), m.context.condition
-	m.ran[method], m.running = true, append(m.running, method)
+	f := newFrame(method.Class, method.File, self)
+	outer := m.context.condition
+	m.ran[method] = true
+	m.running = append(m.running, method)
 	m.context.condition = outer.and(m.conditionOf(method.Annotations, f))
 	defer func() { m.running, m.context.condition = m.running[:len(m.running)-1], outer }()
 	if method.Receiver != "" {

@@ -7,7 +7,8 @@ import (
 
 // withOptions is an object on which Go's options, and then the consumer's own methods, were called.
 func withOptions(o *object) (all *object, complete bool) {
-	all, complete = &object{}, true
+	all = &object{}
+	complete = true
 	for _, option := range o.arguments {
 		if option.object == nil || option.object.constructed {
 			complete = complete && option.object != nil
@@ -28,7 +29,8 @@ func goClient(m *machine, created *object, c *lint.Consumer) {
 	if resolver := o.property("nsResolver"); resolver.object != nil && resolver.object.name == "NewPassthroughResolver" {
 		addresses = argument(resolver.object.arguments, 0)
 	}
-	c.NameServer, c.Namespace = addresses.or(props.Missing("NAMESRV_ADDR")), o.property("namespace").plain()
+	c.NameServer = addresses.or(props.Missing("NAMESRV_ADDR"))
+	c.Namespace = o.property("namespace").plain()
 	c.Group = o.property("groupName").or(notSet("group"))
 	m.subscribeByCalls(c, o)
 	if !complete {
@@ -46,7 +48,8 @@ func goClient(m *machine, created *object, c *lint.Consumer) {
 func goGRPCClient(m *machine, created *object, c *lint.Consumer) {
 	o, _ := withOptions(created)
 	configuration := argument(created.arguments, 0)
-	c.Proxy, c.Group = true, configuration.property("consumerGroup").or(notSet("group"))
+	c.Proxy = true
+	c.Group = configuration.property("consumerGroup").or(notSet("group"))
 	c.NameServer = configuration.property("endpoint").or(notSet("endpoint"))
 	if configuration.object != nil {
 		c.Namespace = configuration.property("namespace").plain()

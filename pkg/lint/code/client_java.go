@@ -11,12 +11,15 @@ import (
 
 func javaClient(m *machine, o *object, c *lint.Consumer) {
 	isText := func(v value) bool {
-		return !v.null && !v.is("true") && !v.is("false") && (v.object == nil || !v.object.constructed) && !strings.Contains(strings.ToLower(v.Text), "hook}")
+		return !v.null && !v.is("true") && !v.is("false") && (v.object == nil || !v.object.constructed) &&
+			!strings.Contains(strings.ToLower(v.Text), "hook}")
 	}
 	first, second := argument(o.arguments, 0), argument(o.arguments, 1)
-	c.Group, c.NameServer = notSet("group"), props.Missing("NAMESRV_ADDR")
+	c.Group = notSet("group")
+	c.NameServer = props.Missing("NAMESRV_ADDR")
 	if isText(second) && (second.Known() || strings.Contains(strings.ToLower(second.Text), "group")) {
-		c.Namespace, c.Group = first.plain(), second.Value
+		c.Namespace = first.plain()
+		c.Group = second.Value
 	} else if isText(first) {
 		c.Group = first.Value
 	}
@@ -46,7 +49,8 @@ func (m *machine) applyJavaCalls(o *object, c *lint.Consumer) {
 	c.Namespace = o.property("namespace").or(c.Namespace)
 	c.NamespaceV2 = o.property("namespaceV2").or(c.NamespaceV2)
 	for name, set := range map[string]func(*lint.Consumer, value){
-		"messageModel": chooseModel, "allocateMessageQueueStrategy": chooseAllocator, "consumeFromWhere": chooseStart, "maxReconsumeTimes": chooseRetries,
+		"messageModel": chooseModel, "allocateMessageQueueStrategy": chooseAllocator,
+		"consumeFromWhere": chooseStart, "maxReconsumeTimes": chooseRetries,
 	} {
 		if given := o.surely(name); !given.null {
 			set(c, given)
@@ -63,7 +67,8 @@ func (m *machine) applyJavaCalls(o *object, c *lint.Consumer) {
 
 // listenerKind is text that names the interface of a listener, or the statuses that it returns.
 func (m *machine) listenerKind(registered call) value {
-	listener, kind := registered.argument(0), value{Value: lint.Value{Origins: []lint.Location{registered.at}}}
+	listener := registered.argument(0)
+	kind := value{Value: lint.Value{Origins: []lint.Location{registered.at}}}
 	switch {
 	case registered.perhaps:
 	case listener.function != nil:
@@ -85,7 +90,8 @@ func (m *machine) listenerKind(registered call) value {
 
 func javaGRPCClient(m *machine, o *object, c *lint.Consumer) {
 	configuration := o.property("clientConfiguration")
-	c.Proxy, c.Group = true, o.property("consumerGroup").or(notSet("group"))
+	c.Proxy = true
+	c.Group = o.property("consumerGroup").or(notSet("group"))
 	c.NameServer = configuration.property("endpoints").or(notSet("endpoints"))
 	if configuration.object != nil {
 		c.Namespace = configuration.property("namespace").plain()
@@ -104,7 +110,8 @@ func onsClient(m *machine, o *object, c *lint.Consumer) {
 		found, _ := properties.object.lookUp(keys...)
 		return found
 	}
-	c.Proxy, c.Group = true, get("GROUP_ID", "ConsumerId").or(notSet("group"))
+	c.Proxy = true
+	c.Group = get("GROUP_ID", "ConsumerId").or(notSet("group"))
 	c.NameServer = get("NAMESRV_ADDR", "ONSAddr").or(notSet("NAMESRV_ADDR"))
 	if instance := get("INSTANCE_ID"); instance.Known() && !hostedInstance().MatchString(c.NameServer.Text) {
 		c.Namespace = instance.Value

@@ -13,7 +13,8 @@ import (
 // client reads a consumer off what the code did to one library's object.
 type client func(m *machine, o *object, c *lint.Consumer)
 
-var clientPackage = lint.Pattern(`^((org\.apache|com\.alibaba)\.rocketmq\.(client|common|remoting|acl|spring)|com\.aliyun\.openservices\.ons\.api)\.`)
+var clientPackage = lint.Pattern(`^((org\.apache|com\.alibaba)\.rocketmq\.(client|common|remoting|acl|spring)|` +
+	`com\.aliyun\.openservices\.ons\.api)\.`)
 
 // Markers are words of which a file that declares a consumer holds at least one.
 func Markers() []string {
@@ -184,7 +185,8 @@ func (m *machine) subscribeByCalls(c *lint.Consumer, o *object) {
 func identify(c *lint.Consumer, instance, unit value, byProcess bool) {
 	switch {
 	case !instance.null && !instance.is("DEFAULT") && !instance.is(""):
-		if c.Instance = instance.Value; instance.Known() {
+		c.Instance = instance.Value
+		if instance.Known() {
 			c.SharedClient = fmt.Sprintf("the instance name %q", instance.Text)
 		}
 	case c.Broadcasts():

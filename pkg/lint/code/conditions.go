@@ -53,7 +53,8 @@ func (m *machine) profileExpression(f *frame, annotation *syntax.Annotation) str
 }
 
 func (m *machine) propertyCondition(f *frame, annotation *syntax.Annotation) (c condition) {
-	prefix, wanted := m.attribute(f, annotation, "prefix").plain(), m.attribute(f, annotation, "havingValue").plain()
+	prefix := m.attribute(f, annotation, "prefix").plain()
+	wanted := m.attribute(f, annotation, "havingValue").plain()
 	for name := range strings.SplitSeq(m.attribute(f, annotation, "name", "value").plain().Text, ";") {
 		key := strings.TrimPrefix(strings.TrimSuffix(prefix.Text, ".")+"."+name, ".")
 		switch actual, set := m.env.Get(key); {

@@ -84,7 +84,8 @@ func (f *frame) variable(name string) *variable {
 func (m *machine) declare(f *frame, name string, v value) { f.variables[name] = &variable{v, m.doubt} }
 
 func (m *machine) eval(f *frame, n *syntax.Node) value {
-	if m.steps--; m.steps < 0 || m.depth > maxDepth {
+	m.steps--
+	if m.steps < 0 || m.depth > maxDepth {
 		return unknown()
 	}
 	m.depth++
@@ -119,7 +120,8 @@ func (m *machine) eval(f *frame, n *syntax.Node) value {
 	case syntax.Assign:
 		return m.assign(f, n.On, m.eval(f, n.Args[0]))
 	case syntax.Return:
-		f.result, f.returned = either(f.result, m.eval(f, n.Args[0])), true
+		f.result = either(f.result, m.eval(f, n.Args[0]))
+		f.returned = true
 	case syntax.If:
 		return m.branch(f, n)
 	case syntax.Each:
@@ -174,7 +176,8 @@ func (m *machine) branch(f *frame, n *syntax.Node) value {
 	}
 	m.doubt++
 	defer func() { m.doubt-- }()
-	then, thenReturned := m.eval(f, n.Args[0]), f.returned
+	then := m.eval(f, n.Args[0])
+	thenReturned := f.returned
 	f.returned = false
 	otherwise := m.eval(f, n.Args[1])
 	f.returned = f.returned && thenReturned
@@ -198,7 +201,8 @@ func (m *machine) each(collection value, visit func(key, element value)) {
 	}
 	trail := m.context.trail
 	for _, e := range entries {
-		if m.steps--; m.steps < 0 {
+		m.steps--
+		if m.steps < 0 {
 			break
 		}
 		m.context.trail = trail + "[" + e.key.Text + "]"

@@ -151,7 +151,8 @@ func either(a, b value) value {
 	case !b.Known():
 		return b
 	}
-	return value{Value: lint.Value{Text: "{" + a.Text + "|" + b.Text + "}", Unresolved: "it depends on a condition that is known only at run time"}}
+	const reason = "it depends on a condition that is known only at run time"
+	return value{Value: lint.Value{Text: "{" + a.Text + "|" + b.Text + "}", Unresolved: reason}}
 }
 
 // lookUp finds a map's last entry under a key, or under a constant of that name.

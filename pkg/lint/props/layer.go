@@ -88,9 +88,11 @@ func parse(name, text string, at locator) ([]Layer, error) {
 	if err != nil {
 		return nil, err
 	}
-	layers, f := make([]Layer, len(documents)), flattener{at: at}
+	layers := make([]Layer, len(documents))
+	f := flattener{at: at}
 	for i, document := range documents {
-		if layers[i], err = f.flatten(document); err != nil {
+		layers[i], err = f.flatten(document)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -99,10 +101,12 @@ func parse(name, text string, at locator) ([]Layer, error) {
 
 // parseProperties hands the library one logical line at a time, since it keeps no positions.
 func parseProperties(text string, at locator) ([]Layer, error) {
-	layers, loader := []Layer{{}}, properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	layers := []Layer{{}}
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
 	lines := strings.Split(maskTemplates(text), "\n")
 	for i := 0; i < len(lines); i++ {
-		trimmed, first := strings.TrimSpace(lines[i]), i
+		trimmed := strings.TrimSpace(lines[i])
+		first := i
 		if trimmed == "#---" || trimmed == "!---" {
 			layers = append(layers, Layer{})
 		}

@@ -106,7 +106,8 @@ func containers(workload Resource, pod *yaml.Node, at locator) (resources []Reso
 			resource.Uses = append(resource.Uses, scalar(from, "configMapRef", "name"))
 		}
 		for _, variable := range child(container, "env").Content {
-			name, value := scalar(variable, "name"), child(variable, "value")
+			name := scalar(variable, "name")
+			value := child(variable, "value")
 			entry := Entry{name, value.Value, at(value.Line, value.Column)}
 			if from := child(variable, "valueFrom"); from.Kind != 0 {
 				entry = Entry{name, templateMark + name + templateMark, at(from.Line, from.Column)}

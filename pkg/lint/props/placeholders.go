@@ -42,7 +42,8 @@ func (e *Env) expand(text string) lint.Value {
 		if open == nil {
 			return lint.Join(append(parts, lint.Value{Text: text})...)
 		}
-		if e.expansions++; e.expansions > maxExpansions {
+		e.expansions++
+		if e.expansions > maxExpansions {
 			return lint.Value{Text: "?", Unresolved: "the value expands to over 1,000 placeholders"}
 		}
 		mark, rest := text[open[0]:open[1]], text[open[1]:]
@@ -78,7 +79,9 @@ func (e *Env) reference(mark, inner string) lint.Value {
 	}
 	name, fallback, hasFallback := inner, "", false
 	if colon := outsideBraces(inner, ':'); colon >= 0 {
-		name, fallback, hasFallback = inner[:colon], inner[colon+1:], true
+		name = inner[:colon]
+		fallback = inner[colon+1:]
+		hasFallback = true
 	}
 	key := e.expand(name)
 	if !key.Known() {

@@ -70,7 +70,8 @@ func decodeYAML(text string, at locator) ([]*yaml.Node, error) {
 }
 
 func syntaxError(err error, at locator) error {
-	message, line := err.Error(), 1
+	message := err.Error()
+	line := 1
 	if match := yamlError().FindStringSubmatch(message); match != nil {
 		line, _ = strconv.Atoi(match[1])
 		message = strings.TrimPrefix(message, match[0])

@@ -28,7 +28,8 @@ func (a *application) has(wanted trait) bool {
 }
 
 func (t *tree) applications() []*application {
-	modules, byArtifact := t.sortedModules(), map[string][]*module{}
+	modules := t.sortedModules()
+	byArtifact := map[string][]*module{}
 	for _, m := range modules {
 		byArtifact[m.artifact] = append(byArtifact[m.artifact], m)
 	}
@@ -40,9 +41,11 @@ func (t *tree) applications() []*application {
 	}
 	libraries, used := map[*module][]*module{}, map[*module]bool{}
 	for _, m := range modules {
-		if libraries[m] = t.libraries(m, byArtifact); runs(m) {
+		libraries[m] = t.libraries(m, byArtifact)
+		if runs(m) {
 			for _, library := range libraries[m] {
-				used[library] = library.traits&startsApplication == 0 && !slices.Contains(t.goModules, library) && !slices.Contains(libraries[library], m)
+				used[library] = library.traits&startsApplication == 0 &&
+					!slices.Contains(t.goModules, library) && !slices.Contains(libraries[library], m)
 			}
 		}
 	}

@@ -152,12 +152,14 @@ func (t *tree) classify(f *file, data []byte) {
 	}
 	switch f.kind {
 	case jvmSource:
-		if classifyJVM(f, data); f.traits&declares != 0 {
+		classifyJVM(f, data)
+		if f.traits&declares != 0 {
 			t.parseSource(f, lint.NewSource(f.name, data))
 		}
 	case goSource, beans:
 		if holds(data, "rocketmq", "openservices") {
-			if f.traits = usesRocketMQ; holds(data, code.Markers()...) && (f.kind == goSource || holds(data, "<bean")) {
+			f.traits = usesRocketMQ
+			if holds(data, code.Markers()...) && (f.kind == goSource || holds(data, "<bean")) {
 				f.traits |= declares
 			}
 		}
@@ -217,7 +219,8 @@ func (t *tree) classifyConfig(f *file, source *lint.Source) {
 		f.kind = ownConfig
 		return
 	case isManifest && holds(lower, "configmap", "containers:"):
-		f.kind, vital = manifest, f.given || aboutMQ && holds(lower, "kind: configmap")
+		f.kind = manifest
+		vital = f.given || aboutMQ && holds(lower, "kind: configmap")
 		f.resources, err = props.ParseManifest(source)
 	case isManifest, !vital && (f.traits&declares == 0 || notAConfig().MatchString(f.base())):
 		f.kind = irrelevant

@@ -45,10 +45,12 @@ func newDocuments(name string, layers []props.Layer, r rank) []document {
 	for i, layer := range layers {
 		d := document{
 			Layer: layer, rank: r, expression: layer.Profiles(), matters: true,
-			application: layer.Text("spring.application.name"), active: layer.Text("spring.profiles.active"), include: layer.Text("spring.profiles.include"),
+			application: layer.Text("spring.application.name"),
+			active:      layer.Text("spring.profiles.active"), include: layer.Text("spring.profiles.include"),
 		}
 		if match := springName().FindStringSubmatch(path.Base(name)); match != nil {
-			if d.profile = match[2]; strings.EqualFold(match[1], "application") {
+			d.profile = match[2]
+			if strings.EqualFold(match[1], "application") {
 				d.order += 4
 			}
 		}
@@ -66,10 +68,12 @@ func newDocuments(name string, layers []props.Layer, r rank) []document {
 // documentsOf ranks a config file that lies within a module's folder.
 func (t *tree) documentsOf(f *file, dir string, inLibrary bool) []document {
 	inner := strings.TrimPrefix(f.path, dir+"/")
-	r, env := packaged, t.envOfPath(path.Dir(inner))
+	r := packaged
+	env := t.envOfPath(path.Dir(inner))
 	switch {
 	case f.kind == otherConfig && !f.given:
-		r, env = extra, cmp.Or(t.environments.Within(strings.TrimSuffix(f.base(), path.Ext(inner))), env)
+		r = extra
+		env = cmp.Or(t.environments.Within(strings.TrimSuffix(f.base(), path.Ext(inner))), env)
 	case inLibrary:
 		r = library
 	case strings.HasPrefix(inner, "config/"):
@@ -77,7 +81,8 @@ func (t *tree) documentsOf(f *file, dir string, inLibrary bool) []document {
 	}
 	documents := newDocuments(f.path, f.layers, r)
 	for i := range documents {
-		documents[i].env, documents[i].matters = env, f.traits&declares != 0
+		documents[i].env = env
+		documents[i].matters = f.traits&declares != 0
 	}
 	return documents
 }
@@ -126,7 +131,9 @@ func (t *tree) overlay(apps []*application, loose []*module) []*application {
 		}
 		overlays = append(overlays, spring)
 	}
-	names, withCode, standalone := map[*application][]string{}, slices.Clone(apps), map[string]*application{}
+	names := map[*application][]string{}
+	withCode := slices.Clone(apps)
+	standalone := map[string]*application{}
 	for _, a := range apps {
 		names[a] = a.names()
 	}
@@ -180,7 +187,8 @@ func (o overlay) target(apps []*application, names map[*application][]string) *a
 			} else if !strings.Contains(own, dashed(name)) {
 				continue
 			}
-			if length > longest || length == longest && commonPrefix(a.modules[0].dir+"/", o.from.dir+"/") > commonPrefix(best.modules[0].dir+"/", o.from.dir+"/") {
+			nearness := func(app *application) int { return commonPrefix(app.modules[0].dir+"/", o.from.dir+"/") }
+			if length > longest || length == longest && nearness(a) > nearness(best) {
 				best, longest = a, length
 			}
 		}

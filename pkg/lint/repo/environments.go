@@ -24,7 +24,8 @@ func (t *tree) evaluate(a *application) {
 	for _, name := range d.candidates() {
 		// A profile such as "mysql" is an environment only if it changes a consumer.
 		if found, distinct := d.run(name); distinct || d.declared[name] && t.environments.Is(name) {
-			a.found, kept = append(a.found, found...), append(kept, name)
+			a.found = append(a.found, found...)
+			kept = append(kept, name)
 		}
 	}
 	// Beside profiles, the base files are an environment only where they may be the missing one.
@@ -38,7 +39,8 @@ func (t *tree) evaluate(a *application) {
 	for _, found := range a.found {
 		seen[signature(found)] = seen[signature(found)] || !found.Off
 	}
-	if len(kept) == 0 || slices.ContainsFunc(base, func(c code.Found) bool { return !c.Off && c.Resolved() && c.NameServer.Known() && !seen[signature(c)] }) {
+	isNew := func(c code.Found) bool { return !c.Off && c.Resolved() && c.NameServer.Known() && !seen[signature(c)] }
+	if len(kept) == 0 || slices.ContainsFunc(base, isNew) {
 		a.found = append(a.found, base...)
 	}
 }
@@ -82,7 +84,7 @@ func newDeployments(t *tree, a *application) *deployments {
 	for _, name := range names {
 		d.declared[name] = true
 	}
-	// A ConfigMap that names no environment is most likely production's. It is surely not everyone's.
+	// A ConfigMap that names no environment is most likely production's. It does not apply to every environment.
 	if i := slices.IndexFunc(names, t.environments.IsProduction); i >= 0 {
 		for j, document := range d.documents {
 			if document.variant != "" && document.env+document.profile+document.expression == "" {
@@ -221,13 +223,15 @@ func (d *deployments) variants(profiles []string) []string {
 			continue
 		}
 		if values[document.variant] == nil {
-			values[document.variant], order = map[string]string{}, append(order, document.variant)
+			values[document.variant] = map[string]string{}
+			order = append(order, document.variant)
 		}
 		for _, entry := range document.Entries {
 			values[document.variant][props.Relaxed(entry.Key)] = entry.Text
 		}
 	}
-	sets, taken := []string{""}, []map[string]string{{}}
+	sets := []string{""}
+	taken := []map[string]string{{}}
 	for _, variant := range order {
 		i := slices.IndexFunc(taken, func(other map[string]string) bool {
 			for key, text := range values[variant] {
@@ -238,7 +242,9 @@ func (d *deployments) variants(profiles []string) []string {
 			return true
 		})
 		if i < 0 {
-			i, sets, taken = len(sets), append(sets, ""), append(taken, map[string]string{})
+			i = len(sets)
+			sets = append(sets, "")
+			taken = append(taken, map[string]string{})
 		}
 		sets[i] += variant + "\n"
 		maps.Copy(taken[i], values[variant])
@@ -248,7 +254,8 @@ func (d *deployments) variants(profiles []string) []string {
 
 // run finds the consumers of one environment. distinct is set where they depend on it.
 func (d *deployments) run(name string) (all []code.Found, distinct bool) {
-	profiles, seen := d.profiles(name), map[string]bool{}
+	profiles := d.profiles(name)
+	seen := map[string]bool{}
 	for i, variant := range d.variants(profiles) {
 		env := d.env(profiles, variant)
 		found := d.app.program.Run(env)
@@ -257,12 +264,14 @@ func (d *deployments) run(name string) (all []code.Found, distinct bool) {
 			found = append(found, code.Found{Consumer: consumer})
 		}
 		for _, c := range found {
-			c.Env, c.App = name, cmp.Or(c.App, d.app.name)
+			c.Env = name
+			c.App = cmp.Or(c.App, d.app.name)
 			if c.Annotated && d.app.has(rewritesListeners) {
 				c.Doubt = cmp.Or(c.Doubt, "the application rewrites its listeners at start")
 			}
 			if !seen[signature(c)] {
-				if seen[signature(c)] = true; i > 0 {
+				seen[signature(c)] = true
+				if i > 0 {
 					c.App, c.ID = fmt.Sprint(c.App, "#", i), fmt.Sprint(c.ID, "#", i)
 				}
 				all = append(all, c)

@@ -72,7 +72,8 @@ func git(ctx context.Context, dir string, arguments ...string) *exec.Cmd {
 func extract(ctx context.Context, revision, dir, within, target string) error {
 	listing, err := git(ctx, dir, "ls-tree", "-r", "-z", "--end-of-options", revision, within).Output()
 	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
-		return config.Errorf("--base %s: %s; give a commit that this clone has, and fetch it first in a shallow clone", revision, bytes.TrimSpace(failure.Stderr))
+		return config.Errorf("--base %s: %s; give a commit that this clone has, and fetch it first in a shallow clone",
+			revision, bytes.TrimSpace(failure.Stderr))
 	} else if err != nil {
 		return config.Errorf("--base needs git: %v", err)
 	}
@@ -80,7 +81,9 @@ func extract(ctx context.Context, revision, dir, within, target string) error {
 	var objects strings.Builder
 	for entry := range strings.SplitSeq(string(listing), "\x00") {
 		about, name, _ := strings.Cut(entry, "\t")
-		if fields := strings.Fields(about); len(fields) == 3 && strings.HasPrefix(fields[0], "100") && kindOf(path.Base(name)) != irrelevant && filepath.IsLocal(name) {
+		fields := strings.Fields(about)
+		isRegularFile := len(fields) == 3 && strings.HasPrefix(fields[0], "100")
+		if isRegularFile && kindOf(path.Base(name)) != irrelevant && filepath.IsLocal(name) {
 			names = append(names, name)
 			objects.WriteString(fields[2] + "\n")
 		}

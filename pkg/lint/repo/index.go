@@ -60,7 +60,8 @@ func (t *tree) parseSource(f *file, source *lint.Source) {
 		parse = syntax.ParseBeans
 	}
 	var err error
-	if f.code, err = parse(source); err != nil {
+	f.code, err = parse(source)
+	if err != nil {
 		t.fail(f.name, err.Error())
 	}
 	f.parsed = true
@@ -103,7 +104,8 @@ func (t *tree) Declaring(pkg, name string, from *syntax.File) *syntax.Class {
 	folder := strings.ReplaceAll(pkg, ".", "/")
 	nearness := map[*file]int{}
 	for _, f := range candidates {
-		if nearness[f] = commonPrefix(f.path, origin.module.dir+"/"); strings.HasSuffix(f.dir(), folder) {
+		nearness[f] = commonPrefix(f.path, origin.module.dir+"/")
+		if strings.HasSuffix(f.dir(), folder) {
 			nearness[f] += 1 << 16
 		}
 	}
@@ -136,7 +138,8 @@ func (t *tree) Package(importPath string, from *syntax.File) *syntax.Class {
 	folder, nearest := "", -1
 	for _, m := range t.goModules {
 		nearness := commonPrefix(m.dir+"/", t.byName[from.File].path)
-		if candidate := path.Join(m.dir, strings.TrimPrefix(importPath, m.artifact)); within(importPath, m.artifact) && t.goFiles[candidate] != nil && nearness > nearest {
+		candidate := path.Join(m.dir, strings.TrimPrefix(importPath, m.artifact))
+		if within(importPath, m.artifact) && t.goFiles[candidate] != nil && nearness > nearest {
 			folder, nearest = candidate, nearness
 		}
 	}

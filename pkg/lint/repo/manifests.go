@@ -25,7 +25,8 @@ func (t *tree) manifestOverlays() (overlays []overlay) {
 			if d := (&deployed{resource, f}); resource.Container {
 				containers = append(containers, d)
 			} else {
-				all, configMaps[resource.Names[0]] = append(all, d), append(configMaps[resource.Names[0]], d)
+				all = append(all, d)
+				configMaps[resource.Names[0]] = append(configMaps[resource.Names[0]], d)
 			}
 		}
 	}
@@ -42,7 +43,8 @@ func (t *tree) manifestOverlays() (overlays []overlay) {
 				return commonPrefix(a.file.path, container.file.path) - commonPrefix(b.file.path, container.file.path)
 			})
 			if !slices.Contains(parts, nearest) {
-				parts, used[nearest] = append(parts, nearest), true
+				parts = append(parts, nearest)
+				used[nearest] = true
 			}
 		}
 		overlays = append(overlays, t.manifestOverlay(parts))
@@ -82,7 +84,8 @@ func (t *tree) manifestOverlay(parts []*deployed) overlay {
 	}
 	for i := range o.documents {
 		d := &o.documents[i]
-		d.variant, d.active = first.file.dir()+"#"+first.Namespace+"#"+first.Names[0], ""
+		d.variant = first.file.dir() + "#" + first.Namespace + "#" + first.Names[0]
+		d.active = ""
 		if d.profile == "" && d.expression == "" {
 			d.env = cmp.Or(env, suggested, t.envOfPath(strings.TrimSuffix(inner, path.Ext(inner))))
 		}

@@ -96,10 +96,12 @@ func (t *tree) findModules() {
 	}
 	for _, f := range t.files {
 		m := t.above(f.dir())
-		f.module, m.files = m, append(m.files, f)
+		f.module = m
+		m.files = append(m.files, f)
 		switch f.kind {
 		case jvmSource, goSource, beans:
-			m.hasCode, m.traits = m.hasCode || f.kind != beans || f.traits&declares != 0, m.traits|f.traits
+			m.hasCode = m.hasCode || f.kind != beans || f.traits&declares != 0
+			m.traits = m.traits | f.traits
 		case springConfig:
 			m.hasConfig = true
 		case jvmBuild, goBuild:
@@ -126,7 +128,8 @@ func (t *tree) readBuild(f *file, m *module) {
 	case source == nil:
 	case f.kind == goBuild:
 		if name := goModule().FindStringSubmatch(source.Text); name != nil {
-			m.artifact, t.goModules = name[1], append(t.goModules, m)
+			t.goModules = append(t.goModules, m)
+			m.artifact = name[1]
 		}
 		if version := goClient().FindStringSubmatch(source.Text); version != nil {
 			m.versions[code.GoClient] = version[1]
@@ -139,7 +142,8 @@ func (t *tree) readBuild(f *file, m *module) {
 		}
 	default:
 		for _, library := range gradleLibrary().FindAllStringSubmatch(source.Text, -1) {
-			m.versions[library[1]+library[3]], m.needs = library[2]+library[4], append(m.needs, library[1]+library[3])
+			m.versions[library[1]+library[3]] = library[2] + library[4]
+			m.needs = append(m.needs, library[1]+library[3])
 		}
 		for _, project := range gradleProject().FindAllStringSubmatch(source.Text, -1) {
 			m.needs = append(m.needs, project[1])
@@ -154,7 +158,8 @@ func (m *module) readPOM(project *syntax.Element, source *lint.Source) {
 		}
 		return layer
 	}
-	m.artifact, m.properties = cmp.Or(project.Child("artifactId").Text, m.artifact), properties(project)
+	m.artifact = cmp.Or(project.Child("artifactId").Text, m.artifact)
+	m.properties = properties(project)
 	m.properties.Entries = append(m.properties.Entries,
 		props.Entry{Key: "project.artifactId", Text: m.artifact}, props.Entry{Key: "artifactId", Text: m.artifact})
 	for _, profile := range project.Child("profiles").Children {
@@ -167,7 +172,8 @@ func (m *module) readPOM(project *syntax.Element, source *lint.Source) {
 	}
 	for _, dependency := range project.Child("dependencies").Children {
 		if artifact := dependency.Child("artifactId").Text; dependency.Child("scope").Text != "test" {
-			m.needs, m.versions[artifact] = append(m.needs, artifact), cmp.Or(dependency.Child("version").Text, m.versions[artifact])
+			m.needs = append(m.needs, artifact)
+			m.versions[artifact] = cmp.Or(dependency.Child("version").Text, m.versions[artifact])
 		}
 	}
 }
@@ -195,9 +201,11 @@ func versionsOf(modules []*module) code.Versions {
 			var written string
 			var layers []props.Layer
 			for _, ancestor := range line {
-				written, layers = cmp.Or(ancestor.versions[artifact], written), append(layers, ancestor.properties)
+				written = cmp.Or(ancestor.versions[artifact], written)
+				layers = append(layers, ancestor.properties)
 			}
-			if versions[artifact] = ""; written != "" {
+			versions[artifact] = ""
+			if written != "" {
 				versions[artifact] = props.NewEnv([]string{lint.DefaultEnv}, nil, layers).Expand(lint.Value{Text: written}).Text
 			}
 		}
@@ -211,7 +219,9 @@ func (t *tree) libraries(m *module, byArtifact map[string][]*module) []*module {
 	for i := 0; i < len(found); i++ {
 		for _, artifact := range found[i].needs {
 			if candidates := byArtifact[artifact]; len(candidates) > 0 {
-				nearest := slices.MaxFunc(candidates, func(a, b *module) int { return commonPrefix(a.dir+"/", m.dir+"/") - commonPrefix(b.dir+"/", m.dir+"/") })
+				nearest := slices.MaxFunc(candidates, func(a, b *module) int {
+					return commonPrefix(a.dir+"/", m.dir+"/") - commonPrefix(b.dir+"/", m.dir+"/")
+				})
 				if !slices.Contains(found, nearest) {
 					found = append(found, nearest)
 				}

@@ -110,14 +110,16 @@ func (t *tree) walk(ctx context.Context, paths []string) error {
 		}
 		at := folder{path: filepath.ToSlash(absolute), real: filepath.ToSlash(resolved), name: lint.Relative(t.folder, absolute)}
 		at.inSources = strings.Contains(at.path+"/", "/src/main/")
-		if info, err := os.Stat(resolved); err == nil && info.IsDir() {
+		at.root = path.Dir(at.path)
+		switch info, err := os.Stat(resolved); {
+		case err == nil && info.IsDir():
 			at.root = at.path
 			given = append(given, at)
-		} else if at.root = path.Dir(at.path); err != nil || !info.Mode().IsRegular() {
+		case err != nil || !info.Mode().IsRegular():
 			return config.Errorf("cannot read %s: give a file or a folder", name)
-		} else if kindOf(path.Base(at.path)) == irrelevant {
+		case kindOf(path.Base(at.path)) == irrelevant:
 			t.skip(at.name, "lint does not read this kind of file")
-		} else {
+		default:
 			w.add(at, true)
 		}
 		t.roots = append(t.roots, at.root)
@@ -156,8 +158,11 @@ func (w *walker) enter(ctx context.Context, at folder) {
 	}
 	hasBuild := slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return kindOf(entry.Name()) == jvmBuild })
 	for _, entry := range entries {
-		name, child := entry.Name(), at
-		child.path, child.real, child.name = path.Join(at.path, name), path.Join(at.real, name), path.Join(at.name, name)
+		name := entry.Name()
+		child := at
+		child.path = path.Join(at.path, name)
+		child.real = path.Join(at.real, name)
+		child.name = path.Join(at.name, name)
 		if entry.IsDir() || entry.Type() == fs.ModeSymlink {
 			if !at.inSources && isNotSource(at.path, name, hasBuild) || w.Excludes(child.name) {
 				continue
@@ -221,10 +226,12 @@ func isNotSource(parent, name string, besideBuildFile bool) bool {
 	case "node_modules", "vendor", "testdata", "target":
 		return true
 	case "build", "out", "bin":
-		return (besideBuildFile || holds("classes", "resources", "generated", "production")) && !holds("pom.xml", "build.gradle", "build.gradle.kts")
+		return (besideBuildFile || holds("classes", "resources", "generated", "production")) &&
+			!holds("pom.xml", "build.gradle", "build.gradle.kts")
 	case ".k8s", ".helm", ".deploy":
 		return false
 	}
 	lower := strings.ToLower(name)
-	return name[0] == '.' || path.Base(parent) == "src" && (strings.HasPrefix(lower, "test") || strings.HasSuffix(lower, "test") || name == "it" || name == "jmh")
+	holdsTests := strings.HasPrefix(lower, "test") || strings.HasSuffix(lower, "test") || name == "it" || name == "jmh"
+	return name[0] == '.' || path.Base(parent) == "src" && holdsTests
 }

@@ -104,7 +104,8 @@ func (g goReader) function(d *ast.FuncDecl) {
 	m := &Method{Name: d.Name.Name, Class: g.pkg, File: g.file, Parameters: g.variables(d.Type.Params)}
 	if d.Recv != nil && len(d.Recv.List) > 0 {
 		receiver := g.variables(d.Recv)[0]
-		m.Class, m.Receiver = g.class(receiver.Type), receiver.Name
+		m.Class = g.class(receiver.Type)
+		m.Receiver = receiver.Name
 	}
 	if d.Body != nil {
 		m.Body = g.statement(d.Body)

@@ -72,7 +72,8 @@ func (g goReader) statement(statement ast.Stmt) *Node {
 func (g goReader) assignment(targets []ast.Expr, operator gotoken.Token, values []ast.Expr) *Node {
 	all := &Node{}
 	for i, expression := range targets {
-		target, value := g.expression(expression), &Node{}
+		target := g.expression(expression)
+		value := &Node{}
 		if i < len(values) {
 			value = g.expression(values[i])
 		}
@@ -157,7 +158,8 @@ func (g goReader) call(e *ast.CallExpr) *Node {
 
 // composite reads a literal. implied is its type where it is an element that names none.
 func (g goReader) composite(e *ast.CompositeLit, implied ast.Expr) *Node {
-	n, element := node(New, "", int(e.Pos())-g.base), ast.Expr(nil)
+	n := node(New, "", int(e.Pos())-g.base)
+	element := ast.Expr(nil)
 	switch t := cmp.Or(e.Type, implied).(type) {
 	case *ast.ArrayType:
 		element = t.Elt

@@ -82,7 +82,8 @@ func (p *parser) annotation() Annotation {
 	if p.peek(1).is(":") { // Kotlin's @field:Value
 		p.next += 2
 	}
-	if a.Name = lastName(p.qualifiedName()); p.at("(") {
+	a.Name = lastName(p.qualifiedName())
+	if p.at("(") {
 		var unnamed []*Node
 		for _, argument := range p.arguments(true) {
 			if argument.Kind == Labeled {
@@ -203,7 +204,8 @@ func (p *parser) class(outer *Class, annotations Annotations) {
 	outer.Nested = append(outer.Nested, class)
 	p.typeArguments()
 	if start := p.next; p.kotlin {
-		if p.modifiers(); !p.accept("constructor") {
+		p.modifiers()
+		if !p.accept("constructor") {
 			p.next = start
 		}
 	}
@@ -212,7 +214,8 @@ func (p *parser) class(outer *Class, annotations Annotations) {
 	}
 	for p.accept("extends", "implements", "permits", ",", ":") {
 		name, _ := p.typeName()
-		if class.Supers = append(class.Supers, name); p.at("(") {
+		class.Supers = append(class.Supers, name)
+		if p.at("(") {
 			constructor := p.constructorOf(class)
 			constructor.Body.Args = append(constructor.Body.Args, node(Call, "super", p.peek(0).offset, p.arguments(true)...))
 		}
@@ -221,7 +224,8 @@ func (p *parser) class(outer *Class, annotations Annotations) {
 		return
 	}
 	p.inside(func() {
-		if enum = enum && !p.accept(";"); enum {
+		enum = enum && !p.accept(";")
+		if enum {
 			p.enumConstant(class)
 		} else {
 			p.member(class)
@@ -250,7 +254,8 @@ func (p *parser) constructorOf(class *Class) *Method {
 }
 
 func (p *parser) enumConstant(class *Class) {
-	if p.modifiers(); !p.peek(0).isName() {
+	p.modifiers()
+	if !p.peek(0).isName() {
 		return
 	}
 	name := p.skip()

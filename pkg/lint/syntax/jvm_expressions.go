@@ -132,10 +132,12 @@ func (p *parser) call(n *Node) *Node {
 		}
 	}
 	if p.continues("(") {
-		n.Kind, n.Args = Call, p.arguments(p.kotlin)
+		n.Kind = Call
+		n.Args = p.arguments(p.kotlin)
 	}
 	if p.kotlin && p.continues("{") {
-		n.Kind, n.Args = Call, append(n.Args, p.kotlinLambda())
+		n.Kind = Call
+		n.Args = append(n.Args, p.kotlinLambda())
 	}
 	if p.kotlin && n.Kind == Call && strings.IndexFunc(n.Text, unicode.IsUpper) == 0 {
 		n.Kind = New
@@ -242,7 +244,8 @@ func (p *parser) creation(offset int) *Node {
 		return n
 	}
 	// Of an anonymous class, an initializer block acts on the object. The methods may run later.
-	class, later := &Class{File: p.file}, &Node{Kind: Lambda, Offset: offset}
+	class := &Class{File: p.file}
+	later := &Node{Kind: Lambda, Offset: offset}
 	p.inside(func() { p.member(class) })
 	result := n
 	for _, method := range class.Methods {

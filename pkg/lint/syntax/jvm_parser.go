@@ -73,16 +73,20 @@ func (p *parser) inside(read func()) {
 	if closer == 0 || !p.descend() {
 		return
 	}
-	p.next, p.end = p.next+1, min(closer, end)
+	p.next = p.next + 1
+	p.end = min(closer, end)
 	p.repeat(read)
-	p.next, p.end, p.depth = min(closer+1, end), end, p.depth-1
+	p.next = min(closer+1, end)
+	p.end = end
+	p.depth = p.depth - 1
 }
 
 // repeat calls read until the tokens are used up, and skips those that it does not take.
 func (p *parser) repeat(read func()) {
 	for p.more() {
 		before := p.next
-		if read(); p.next == before {
+		read()
+		if p.next == before {
 			p.skip()
 		}
 	}
@@ -99,7 +103,8 @@ func (p *parser) typeArguments() (last string, ok bool) {
 		case t.is("<"):
 			depth++
 		case t.is(">"):
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				p.next += i + 1
 				return last, true
 			}

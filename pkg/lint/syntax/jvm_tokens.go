@@ -88,16 +88,21 @@ func (l *lexer) token() (t token, found bool) {
 	first, size := utf8.DecodeRuneInString(l.text[l.next:])
 	switch {
 	case startsName(first):
-		t.kind, t.text = nameToken, l.take(continuesName)
+		t.kind = nameToken
+		t.text = l.take(continuesName)
 	case isDigit(first):
-		t.kind, t.text = numberToken, l.number()
+		t.kind = numberToken
+		t.text = l.number()
 	case first == '`':
-		t.kind, t.text = nameToken, l.quoted("`")
+		t.kind = nameToken
+		t.text = l.quoted("`")
 	case l.at(tripleQuote):
-		t.kind, t.text = stringToken, l.textBlock()
+		t.kind = stringToken
+		t.text = l.textBlock()
 		t.raw = l.kotlin
 	case first == '"' || first == '\'':
-		t.kind, t.text = stringToken, l.quoted(string(first))
+		t.kind = stringToken
+		t.text = l.quoted(string(first))
 	default:
 		if slices.ContainsFunc(twoCharacterOperators, l.at) {
 			size = 2

@@ -73,8 +73,12 @@ func New(url config.Secret, scope string) (*Store, error) {
 		return nil, errors.New("expected redis://:password@host:port/NUMBER; check the database's number and any options after the ?")
 	}
 	// The consumer backs off by itself. One retry is for a connection that has gone stale.
-	options.MaxRetries, options.DialerRetries, options.DialerRetryTimeout = 1, 1, time.Millisecond
-	options.ContextTimeoutEnabled, options.DisableIdentity, options.Protocol = true, true, 2
+	options.MaxRetries = 1
+	options.DialerRetries = 1
+	options.DialerRetryTimeout = time.Millisecond
+	options.ContextTimeoutEnabled = true
+	options.DisableIdentity = true
+	options.Protocol = 2
 	return &Store{
 		client: redis.NewClient(options), prefix: "mqdual:dedupe:1:{" + scope + "}:",
 		claim: redis.NewScript(claimScript), settle: redis.NewScript(settleScript), forget: redis.NewScript(forgetScript),
@@ -135,7 +139,8 @@ func (s *Store) Forget(ctx context.Context, _ dedupe.Terms, since time.Time) (in
 			count, err = s.forget.Run(ctx, s.client, names, since.UnixMilli()).Int()
 			total += count
 		}
-		if cursor = next; err != nil || cursor == 0 {
+		cursor = next
+		if err != nil || cursor == 0 {
 			return total, s.explain(err)
 		}
 	}

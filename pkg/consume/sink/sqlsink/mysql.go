@@ -34,15 +34,19 @@ func openMySQL(database *url.URL, settings config.SQLSink) (*sql.DB, dialect, er
 	// JDBC's URLs have the credentials among the options, which the driver would send as SET statements.
 	options := database.Query()
 	password, _ := database.User.Password()
-	user, password := cmp.Or(database.User.Username(), options.Get("user")), cmp.Or(password, options.Get("password"))
+	user := cmp.Or(database.User.Username(), options.Get("user"))
+	password = cmp.Or(password, options.Get("password"))
 	options.Del("user")
 	options.Del("password")
 	connection, err := driver.ParseDSN(fmt.Sprintf("tcp(%s)/?%s", config.HostPort(database), options.Encode()))
 	if err != nil {
 		return nil, nil, fmt.Errorf("the options in the url: %w", err)
 	}
-	connection.User, connection.Passwd, connection.DBName = user, password, strings.Trim(database.Path, "/")
-	connection.Loc, connection.Logger = time.UTC, &driver.NopLogger{}
+	connection.User = user
+	connection.Passwd = password
+	connection.DBName = strings.Trim(database.Path, "/")
+	connection.Loc = time.UTC
+	connection.Logger = &driver.NopLogger{}
 	// A server's own defaults could cut values short, or leave the rows uncommitted.
 	session := map[string]string{"sql_mode": "'STRICT_ALL_TABLES'", "autocommit": "1"}
 	maps.Copy(session, connection.Params)

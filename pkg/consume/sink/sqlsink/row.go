@@ -136,9 +136,11 @@ func (s *Sink) rowOf(m *message.Message) row {
 	case byID && r.original.ID != "":
 		r.key = r.original.ID
 	case byID && r.key == m.OriginID(): // The producer gave it no id.
-		r.key, r.format1Key = m.UniqueKey(), indexable(r.key)
+		r.format1Key = indexable(r.key)
+		r.key = m.UniqueKey()
 	case r.key == "":
-		r.key, r.format1Key = m.UniqueKey(), indexable(m.Cluster+":"+m.OriginID())
+		r.key = m.UniqueKey()
+		r.format1Key = indexable(m.Cluster + ":" + m.OriginID())
 	}
 	r.key = indexable(r.key)
 	return r

@@ -104,7 +104,8 @@ func (s *Sink) Deliver(ctx context.Context, batch []*message.Message) error {
 func transactionSize(batch []*message.Message) int {
 	bytes := 0
 	for i, m := range batch {
-		if bytes += len(m.Body) + len(m.Properties); i == maxRows || i > 0 && bytes > maxBytes {
+		bytes += len(m.Body) + len(m.Properties)
+		if i == maxRows || i > 0 && bytes > maxBytes {
 			return i
 		}
 	}
@@ -133,7 +134,8 @@ func (s *Sink) store(ctx context.Context, rows []row) error {
 	blameless := cause != unclear || onNetwork && failure.Op == "dial"
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		// Most often another transaction holds a row's lock, which is no fault of the message.
-		err, blameless = fmt.Errorf("no answer within %s", s.settings.Timeout), true
+		err = fmt.Errorf("no answer within %s", s.settings.Timeout)
+		blameless = true
 	}
 	return &consume.UnavailableError{Err: fmt.Errorf("%s: %w", s.name, err), Blameless: blameless}
 }

@@ -91,7 +91,8 @@ func upsert(settings config.SQLSink, source string) string {
 		assignments := list(columns[1:], func(_ int, c column) string { return c.name + " = excluded." + c.name })
 		action = "UPDATE SET " + assignments + " WHERE " + notOlderWith("excluded.$1", "stored.$1")
 	}
-	return fmt.Sprintf("INSERT INTO %s AS stored (%s) %s ON CONFLICT (unique_key) DO %s", quoted(settings.Table, `"`), columnNames(), source, action)
+	return fmt.Sprintf("INSERT INTO %s AS stored (%s) %s ON CONFLICT (unique_key) DO %s",
+		quoted(settings.Table, `"`), columnNames(), source, action)
 }
 
 func arguments(keys []string) []any {

@@ -63,7 +63,8 @@ func (s *Sink) settleTies(ctx context.Context, rows []row) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	setBack := s.syntax.bind("UPDATE " + s.syntax.table + " SET stored_at = ? WHERE unique_key = ? AND queue_offset = ? AND stored_at = ?")
+	makeOlder := s.syntax.bind("UPDATE " + s.syntax.table +
+		" SET stored_at = ? WHERE unique_key = ? AND queue_offset = ? AND stored_at = ?")
 	for key, old := range places {
 		r := copies[key]
 		if r == nil {
@@ -75,7 +76,8 @@ func (s *Sink) settleTies(ctx context.Context, rows []row) ([]row, error) {
 			continue
 		}
 		stored := time.UnixMilli(old.StoredMillis).UTC()
-		_, err := s.db.ExecContext(ctx, setBack, s.syntax.instant(stored.Add(-time.Millisecond)), key, old.Offset, s.syntax.instant(stored))
+		earlier := stored.Add(-time.Millisecond)
+		_, err := s.db.ExecContext(ctx, makeOlder, s.syntax.instant(earlier), key, old.Offset, s.syntax.instant(stored))
 		if err != nil {
 			return nil, err
 		}
@@ -104,7 +106,8 @@ func (s *Sink) readPlaces(ctx context.Context, copies map[string]*row) (map[stri
 		}
 		var properties map[string]string
 		_ = json.Unmarshal([]byte(text), &properties) // A row that someone has edited has no trail.
-		p.StoredMillis, p.trail = parseInstant(storedAt), properties[message.PropertyTrail]
+		p.StoredMillis = parseInstant(storedAt)
+		p.trail = properties[message.PropertyTrail]
 		places[key] = p
 	}
 	return places, found.Err()

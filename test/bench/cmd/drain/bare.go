@@ -72,7 +72,8 @@ func (j *job) pullAll(address string, stretches []stretch) {
 		}
 		reply := readReply(in)
 		s := &stretches[reply.Opaque]
-		if s.next, err = reply.Fields.Int("nextBeginOffset"); err != nil {
+		s.next, err = reply.Fields.Int("nextBeginOffset")
+		if err != nil {
 			check(fmt.Errorf("pull: code %d: %s", reply.Code, reply.Remark))
 		}
 		j.count(countBelow(reply.Body, s.end))
@@ -85,7 +86,8 @@ func (j *job) pullAll(address string, stretches []stretch) {
 func readReply(in *bufio.Reader) *wire.Frame {
 	prefix, err := in.Peek(8)
 	check(err)
-	size, headerEnd := binary.BigEndian.Uint32(prefix), 4+binary.BigEndian.Uint32(prefix[4:])&0xFFFFFF
+	size := binary.BigEndian.Uint32(prefix)
+	headerEnd := 4 + binary.BigEndian.Uint32(prefix[4:])&0xFFFFFF
 	binary.BigEndian.PutUint32(prefix, headerEnd)
 	reply, err := wire.ReadFrame(in)
 	check(err)

@@ -85,7 +85,9 @@ func execute(ctx context.Context, args []string, startPair bool) error {
 	}
 	defer reportSkips(skips)
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	cmd.Env = append(os.Environ(), testbed.BinariesVariable+"="+binaries, testbed.SkipsVariable+"="+skips)
 	if !startPair {
 		return cmd.Run()
