@@ -36,9 +36,15 @@ func parseOffsetID(id string) (host netip.AddrPort, offset int64, ok bool) {
 	return netip.AddrPortFrom(address, uint16(port)), int64(position), port <= math.MaxUint16 && position <= math.MaxInt64
 }
 
-// IsOffsetID reports whether an id has the form of an offset id. A client's id has its process id
+// HasIDFromBridge reports whether a message with that id is a bridged copy of one that had none.
+// The bridge then gave it the original's offset id, which distinct messages can share.
+func HasIDFromBridge(m *message.Message, id string) bool {
+	return isOffsetID(id) && m.BridgeMark(message.PropertyFirstStored) != ""
+}
+
+// isOffsetID reports whether an id has the form of an offset id. A client's id has its process id
 // where an offset id has the two high bytes of the port, which are 0.
-func IsOffsetID(id string) bool {
+func isOffsetID(id string) bool {
 	const fromEnd = 24
 	if len(id) < fromEnd || !strings.HasPrefix(id[len(id)-fromEnd:], "0000") {
 		return false

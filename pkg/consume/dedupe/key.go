@@ -85,7 +85,7 @@ func keysByID(m *message.Message, namedScope bool) (k keys) {
 	switch {
 	case original.ID == "":
 		k.own = withID("unique " + string(original.Fingerprint[:]))
-	case cluster.IsOffsetID(original.ID) && m.BridgeMark(message.PropertyFirstStored) != "":
+	case cluster.HasIDFromBridge(m, original.ID):
 		return keysOfBridgedCopy(m, withID(original.ID))
 	default:
 		k.own = withID(original.ID)

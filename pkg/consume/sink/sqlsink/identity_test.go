@@ -30,6 +30,16 @@ func bridgedCopyOf(m *message.Message, offset int64) *message.Message {
 	return &bridged
 }
 
+func bridgedCopiesWithOneOffsetIDStayApart(d database) {
+	s := d.open("bridged", "id", "")
+	first := at(0, "", "first")
+	first.Properties = message.Properties("").With(message.PropertyUniqueKey, first.OffsetID())
+	onNewStore := later(new(*first), 1)
+	onNewStore.Body = []byte("on a new store")
+	d.deliver(s, bridgedCopyOf(first, 1), bridgedCopyOf(onNewStore, 2), bridgedCopyOf(first, 3))
+	d.want(s, "body", "first", "on a new store")
+}
+
 func later(m *message.Message, millis int64) *message.Message {
 	m.StoredMillis += millis
 	return m

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
+	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/message"
 )
@@ -133,6 +134,10 @@ func (s *Sink) rowOf(m *message.Message) row {
 	}
 	byID := s.settings.Key != nil && s.settings.Key.String() == "id"
 	switch {
+	case byID && cluster.HasIDFromBridge(m, r.original.ID):
+		first, _ := cluster.FirstPosition(m.BridgeMark(message.PropertyTrail)) // Without one, the time must do.
+		r.format1Key = r.original.ID
+		r.key = fmt.Sprintf("%s:%d:%d:%d", r.original.ID, r.storedMillis, first.Queue, first.Offset)
 	case byID && r.original.ID != "":
 		r.key = r.original.ID
 	case byID && r.key == m.OriginID(): // The producer gave it no id.

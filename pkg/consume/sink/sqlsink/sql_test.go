@@ -49,6 +49,7 @@ func TestEachDatabase(t *testing.T) {
 			run("a redelivery leaves one row", redeliveryLeavesOneRow)
 			run("any text stays text", anyTextStaysText)
 			run("only equal business keys merge", onlyEqualKeysMerge)
+			run("bridged copies with one offset id stay apart", bridgedCopiesWithOneOffsetIDStayApart)
 			run("an update never goes back", updateNeverGoesBack)
 			run("bad rows are rejected, and a bad table is an outage", badRowOrBadTable)
 			run("a table of format 1 is continued", format1IsContinued)
