@@ -3,11 +3,10 @@ package lag
 import (
 	"cmp"
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
-
-	"al.essio.dev/pkg/shellescape"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/pkg/config"
@@ -123,8 +122,15 @@ func (s *session) commandsFor(cluster config.Cluster) lag.Commands {
 	if len(s.NameServers) > 0 {
 		source = append(source, "-n", cluster.Name+"="+strings.Join(cluster.NameServers, ";"))
 	}
+	plain := regexp.MustCompile(`^[\w%+=:,./@-]+$`)
 	return func(subcommand string, args ...string) string {
-		return shellescape.QuoteCommand(slices.Concat([]string{"mqdual", subcommand}, source, []string{"--cluster", cluster.Name}, args))
+		line := slices.Concat([]string{"mqdual", subcommand}, source, []string{"--cluster", cluster.Name}, args)
+		for i, word := range line {
+			if !plain.MatchString(word) {
+				line[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+			}
+		}
+		return strings.Join(line, " ")
 	}
 }
 
