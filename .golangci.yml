@@ -152,10 +152,7 @@ linters:
         path: _test\.go$
       # These do not follow the rules yet.
       - linters: [lll]
-        path: ^cmd/mqdual/internal/cli/(reset|dlq)/
-      - linters: [depguard]
-        path: ^cmd/mqdual/internal/cli/(reset|dlq|write)/
-        text: list 'cobra'
+        path: ^cmd/mqdual/internal/cli/reset/view\.go$
       - linters: [depguard]
         path: ^pkg/dlq/
         text: list 'wire'
