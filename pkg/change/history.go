@@ -73,7 +73,8 @@ func (s State) find(selection Selection, clusters []string, kinds []Kind) (*Entr
 		}
 		history = history.Of(clusters, selection.Subjects)
 		if len(history) == 0 {
-			return nil, config.Errorf("the journal in %s has no %s of %s on cluster %s; see `mqdual history`, or give the file of a %[2]s's JSON result",
+			return nil, config.Errorf("the journal in %s has no %s of %s on cluster %s; "+
+				"see `mqdual history`, or give the file of a %[2]s's JSON result",
 				s, noun, cmp.Or(words.List(selection.Subjects), "any group"), words.List(clusters))
 		}
 		return history[0], nil

@@ -64,5 +64,6 @@ func checkSize(count, most int, noun string) error {
 	if count <= most {
 		return nil
 	}
-	return Refuse("Select fewer at a time.", "this would change %s, and one plan holds up to %s", words.Count(count, noun), words.Count(most, noun))
+	return Refuse("Select fewer at a time.", "this would change %s, and one plan holds up to %s",
+		words.Count(count, noun), words.Count(most, noun))
 }

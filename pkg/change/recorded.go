@@ -176,7 +176,8 @@ func (r *recordedEntry) followJournal() error {
 	}
 	for i, undo := range history.Undos().Of(r.entry) {
 		if undo != "" && r.clusters[i] != nil {
-			return Refuse("To do it after all, make a new "+r.entry.Kind+".", "%s was undone by %s, for %s", r.name(), undo, Describe(r.entry.Steps[i]))
+			return Refuse("To do it after all, make a new "+r.entry.Kind+".", "%s was undone by %s, for %s",
+				r.name(), undo, Describe(r.entry.Steps[i]))
 		}
 	}
 	return nil

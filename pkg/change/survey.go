@@ -72,8 +72,9 @@ func (s Survey) Disagreement() string {
 
 func (s Survey) refuseDisagreement() error {
 	return &Refusal{
-		Reason: fmt.Sprintf("the name servers of %s (from %s) disagree\n  %s", s.Cluster, s.Source, strings.ReplaceAll(s.Disagreement(), "\n", "\n  ")),
-		Next:   "List the name servers of one cluster only. If a server has just started, try again in 30 seconds.",
+		Reason: fmt.Sprintf("the name servers of %s (from %s) disagree\n  %s",
+			s.Cluster, s.Source, strings.ReplaceAll(s.Disagreement(), "\n", "\n  ")),
+		Next: "List the name servers of one cluster only. If a server has just started, try again in 30 seconds.",
 	}
 }
 
@@ -116,7 +117,7 @@ func (s Survey) union() Identity {
 
 // identify establishes that a cluster may be written to: it passes Compare, its name servers agree,
 // and no broker is missing. The notes say what could not be checked, which never blocks a write.
-func identify(ctx context.Context, reader *cluster.Reader, others []config.Cluster, wait time.Duration) (_ Identity, notes []string, _ error) {
+func identify(ctx context.Context, reader *cluster.Reader, others []config.Cluster, wait time.Duration) (Identity, []string, error) {
 	reader.AllowSilentNameServers()
 	survey, notes, err := Compare(ctx, reader, others, wait)
 	switch {

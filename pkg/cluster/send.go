@@ -79,8 +79,9 @@ func (w *Writer) sendRequest(ctx context.Context, broker Broker, queue Queue, me
 	size := 0
 	for _, m := range messages {
 		if len(m.Body) > maxSentBody || len(m.Properties) > maxPropertiesBytes {
-			return w.failure(broker.label(), q, nil, fmt.Errorf("%w: its body has %d bytes and its properties %d, where at most %d and %d can be sent",
-				ErrUnfit, len(m.Body), len(m.Properties), maxSentBody, maxPropertiesBytes))
+			tooLarge := fmt.Errorf("%w: its body has %d bytes and its properties %d, where at most %d and %d can be sent",
+				ErrUnfit, len(m.Body), len(m.Properties), maxSentBody, maxPropertiesBytes)
+			return w.failure(broker.label(), q, nil, tooLarge)
 		}
 		size += wire.BatchEntryOverhead + len(m.Body) + len(m.Properties)
 	}

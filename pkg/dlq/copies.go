@@ -51,7 +51,9 @@ func (d *DeadLetters) offsetIsLeftOver(ctx context.Context, s *brokerQueue) (boo
 	if version, err := d.reader.Version(ctx, s.Broker); err == nil && version >= wire.Version5 {
 		return false, nil
 	}
-	last := &brokerQueue{Span: s.Span, committed: s.committed - 1, mayHaveCopies: true, redriven: map[name]bool{}, popTopicsRead: map[string]bool{}}
+	last := newBrokerQueue(s.Span)
+	last.committed = s.committed - 1
+	last.mayHaveCopies = true
 	last.From, last.Until = last.committed, s.committed
 	if err := d.findCopiesIn(ctx, last, last.retryQueue(d.group)); err != nil {
 		return false, err

@@ -74,6 +74,10 @@ func newDeadLetters(reader *cluster.Reader, group string, filter Filter) *DeadLe
 	}
 }
 
+func newBrokerQueue(span cluster.Span) *brokerQueue {
+	return &brokerQueue{Span: span, redriven: map[name]bool{}, popTopicsRead: map[string]bool{}}
+}
+
 // Open finds a group's dead letters, to look at. It changes nothing.
 func Open(ctx context.Context, reader *cluster.Reader, group string, filter Filter) (*DeadLetters, error) {
 	return open(ctx, reader, group, filter, false)
@@ -158,7 +162,7 @@ func (d *DeadLetters) addQueues(ctx context.Context, spans []cluster.Span, sure 
 		if span.From == span.Until {
 			continue
 		}
-		s := &brokerQueue{Span: span, redriven: map[name]bool{}, popTopicsRead: map[string]bool{}}
+		s := newBrokerQueue(span)
 		if err := d.findCopies(ctx, s, sure); err != nil {
 			return err
 		}

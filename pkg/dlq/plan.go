@@ -57,8 +57,8 @@ type Options struct {
 	Progress func(redriven, selected int64)
 }
 
-// Plan is a redrive that has been worked out, as a change.Step.
-type Plan struct {
+// redrive is a plan to send some dead letters again, as a change.Step.
+type redrive struct {
 	Record
 	options    Options
 	dead       *DeadLetters
@@ -87,7 +87,7 @@ func Propose(ctx context.Context, session *change.Session, group string, filter 
 	return session.Plan(ctx, change.Draft{Kind: NewKind(options), Proposals: []change.Proposal{proposal}})
 }
 
-func newPlan(ctx context.Context, c *change.Cluster, group string, filter Filter, options Options) (*Plan, error) {
+func newPlan(ctx context.Context, c *change.Cluster, group string, filter Filter, options Options) (*redrive, error) {
 	dead, err := open(ctx, c.Reader, group, filter, true)
 	if err != nil {
 		return nil, err
@@ -100,7 +100,7 @@ func newPlan(ctx context.Context, c *change.Cluster, group string, filter Filter
 	for _, list := range []*[]string{&filter.Topics, &filter.Tags, &filter.IDs} {
 		*list = append([]string{}, *list...)
 	}
-	p := &Plan{options: options, dead: dead, Record: Record{Header: change.NewHeader(c.Identity), Group: group, Filter: filter}}
+	p := &redrive{options: options, dead: dead, Record: Record{Header: change.NewHeader(c.Identity), Group: group, Filter: filter}}
 	if p.Summary, p.selections, err = dead.selectLetters(ctx, nil); err != nil {
 		return nil, err
 	}
@@ -114,24 +114,24 @@ func newPlan(ctx context.Context, c *change.Cluster, group string, filter Filter
 }
 
 // Check has nothing to add to the guards that planning has applied.
-func (p *Plan) Check(context.Context) error { return nil }
+func (p *redrive) Check(context.Context) error { return nil }
 
 // Refresh does nothing: a redrive takes the letters that were there when it was planned.
-func (p *Plan) Refresh(context.Context) error { return nil }
+func (p *redrive) Refresh(context.Context) error { return nil }
 
 // Changes reports whether Write has anything to do.
-func (p *Plan) Changes() bool { return slices.ContainsFunc(p.selections, queueSelection.changes) }
+func (p *redrive) Changes() bool { return slices.ContainsFunc(p.selections, queueSelection.changes) }
 
 // changes is also true where a run that was killed has left only the group's offset to be moved.
 func (s queueSelection) changes() bool { return s.selected > 0 || s.firstWaiting > s.committed }
 
-func (p *Plan) note(format string, args ...any) {
+func (p *redrive) note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(p.Notes, note) {
 		p.Notes = append(p.Notes, note)
 	}
 }
 
-func (p *Plan) checkQueue(ctx context.Context, s queueSelection) error {
+func (p *redrive) checkQueue(ctx context.Context, s queueSelection) error {
 	if identified, _ := p.Broker(s.Broker.Name); identified.Master != s.Broker.Master {
 		return &change.Refusal{
 			Reason: fmt.Sprintf("the name servers of %s have just changed their answer for %s", p.Cluster, s.Broker.Name),

@@ -25,14 +25,15 @@ const (
 	progressEvery = time.Second
 )
 
-var errBounced = errors.New("the broker put the letters straight back among the dead letters, as 5.x does while the group holds a queue lock. " +
+var errBounced = errors.New("the broker put the letters straight back among the dead letters, " +
+	"as 5.x does while the group holds a queue lock. " +
 	"Stop its ordered consumers (the locks of a killed one last a minute), redrive, and start them again")
 
 // Begin has nothing to mark: the copies in the retry queue show how far a redrive has come.
-func (p *Plan) Begin() { p.begun = true }
+func (p *redrive) Begin() { p.begun = true }
 
 // Snapshot returns the record. A resumed redrive is recorded with the selection that it began with.
-func (p *Plan) Snapshot() change.Record {
+func (p *redrive) Snapshot() change.Record {
 	record := p.Record
 	if p.begun && p.earlier != nil {
 		record.Filter = p.earlier.Filter
@@ -44,7 +45,7 @@ func (p *Plan) Snapshot() change.Record {
 
 // Write sends the letters to the group's retry topic. It reads them back as it goes, so that it can
 // stop at the first that bounces.
-func (p *Plan) Write(ctx context.Context, writer *cluster.Writer) {
+func (p *redrive) Write(ctx context.Context, writer *cluster.Writer) {
 	p.limiter = rate.NewLimiter(rate.Inf, 1)
 	if perSecond := p.options.Rate; perSecond > 0 {
 		// The burst makes up for timers that fire late.
@@ -58,7 +59,7 @@ func (p *Plan) Write(ctx context.Context, writer *cluster.Writer) {
 }
 
 // ReadBack judges the redrive by the copies that Write has found.
-func (p *Plan) ReadBack(ctx context.Context, _ *cluster.Writer) {
+func (p *redrive) ReadBack(ctx context.Context, _ *cluster.Writer) {
 	p.Status = change.Unverified
 	left := p.Selected - p.Redriven
 	if p.earlier != nil {
@@ -83,7 +84,7 @@ func (p *Plan) ReadBack(ctx context.Context, _ *cluster.Writer) {
 
 // queueRedrive is a redrive's work on one dead-letter queue.
 type queueRedrive struct {
-	plan   *Plan
+	plan   *redrive
 	writer *cluster.Writer
 	queueSelection
 	// retries and letters are where copies can turn up, from where these have not been read.
@@ -98,7 +99,7 @@ type queueRedrive struct {
 }
 
 // redriveQueue sends a queue's selected letters, and moves the group's offset up to the first letter that is left.
-func (p *Plan) redriveQueue(ctx context.Context, writer *cluster.Writer, s queueSelection) error {
+func (p *redrive) redriveQueue(ctx context.Context, writer *cluster.Writer, s queueSelection) error {
 	// What has begun is finished and read back, whatever happens to ctx.
 	steady := context.WithoutCancel(ctx)
 	r := &queueRedrive{
@@ -213,7 +214,9 @@ func (r *queueRedrive) readBack(ctx context.Context) (err error) {
 }
 
 // findSent reads a span up to its queue's end, and calls found with the offset of each letter whose copy is there.
-func (r *queueRedrive) findSent(ctx context.Context, span *cluster.Span, named func(*message.Message) (name, bool), found func(int64)) (err error) {
+func (r *queueRedrive) findSent(
+	ctx context.Context, span *cluster.Span, named func(*message.Message) (name, bool), found func(int64),
+) (err error) {
 	if span.Until, err = r.writer.MaxOffset(ctx, span.Broker, span.Queue); err != nil {
 		return err
 	}

@@ -81,7 +81,7 @@ type queueSelection struct {
 	selected int64
 	// firstWaiting is the offset of the first letter that waits, selected or not, or else the queue's end.
 	firstWaiting int64
-	// targets has a key for each source of the selected letters. A Plan fills in the queues.
+	// targets has a key for each source of the selected letters. A redrive fills in the queues.
 	targets map[source]cluster.Queue
 }
 
@@ -95,7 +95,9 @@ func (s *queueSelection) add(l letter) {
 }
 
 // selectLetters returns a queueSelection for each queue that it could read to the end. write may be nil.
-func (d *DeadLetters) selectLetters(ctx context.Context, write func(*message.Message) error) (summary Summary, selections []queueSelection, err error) {
+func (d *DeadLetters) selectLetters(ctx context.Context, write func(*message.Message) error) (Summary, []queueSelection, error) {
+	var summary Summary
+	var selections []queueSelection
 	problems, count, kinds := slices.Clone(d.problems), counter{dead: d}, tally{}
 	summary.Notes, summary.Covered = []string{}, append([]string{}, d.brokers...)
 	for _, s := range d.queues {
@@ -142,7 +144,8 @@ func (d *DeadLetters) selectLetters(ctx context.Context, write func(*message.Mes
 		summary.Errors[i] = problem.Error()
 	}
 	summary.Selected, summary.RedrivenBefore, summary.Kinds = count.taken, count.passed, kinds.sorted(time.Now())
-	if missing := slices.DeleteFunc(slices.Clone(d.filter.IDs), func(id string) bool { return d.wanted[strings.ToUpper(id)] }); len(missing) > 0 {
+	missing := slices.DeleteFunc(slices.Clone(d.filter.IDs), func(id string) bool { return d.wanted[strings.ToUpper(id)] })
+	if len(missing) > 0 {
 		summary.Notes = append(summary.Notes, "No selected dead letter has the id "+words.List(missing)+".")
 	}
 	return summary, selections, nil

@@ -37,7 +37,7 @@ type consumption struct {
 }
 
 // chooseTargets finds the queue from which the group will get each of the selected letters.
-func (p *Plan) chooseTargets(ctx context.Context, s queueSelection) error {
+func (p *redrive) chooseTargets(ctx context.Context, s queueSelection) error {
 	seen, err := p.readConsumption(ctx, s.brokerQueue)
 	if err != nil {
 		return err
@@ -63,14 +63,14 @@ func (p *Plan) chooseTargets(ctx context.Context, s queueSelection) error {
 	return nil
 }
 
-func (p *Plan) neverRead(reason string) error {
+func (p *redrive) neverRead(reason string) error {
 	return &change.Refusal{
 		Reason: fmt.Sprintf("group %s %s, so it would never get the letters from its retry topic", p.Group, reason),
 		Next:   "Save them with 'mqdual dlq export', and hand them to the service another way.",
 	}
 }
 
-func (p *Plan) readConsumption(ctx context.Context, s *brokerQueue) (seen consumption, err error) {
+func (p *redrive) readConsumption(ctx context.Context, s *brokerQueue) (seen consumption, err error) {
 	seen.groups, err = p.dead.reader.Groups(ctx, s.Broker)
 	settings, exists := seen.groups[p.Group]
 	switch {
@@ -113,7 +113,7 @@ func (p *Plan) readConsumption(ctx context.Context, s *brokerQueue) (seen consum
 
 // pops reports whether letters must go to a retry topic of POP. Members that subscribe to the usual
 // one will read it, whatever the group did before.
-func (p *Plan) pops(ctx context.Context, s *brokerQueue, seen consumption, from source) (bool, error) {
+func (p *redrive) pops(ctx context.Context, s *brokerQueue, seen consumption, from source) (bool, error) {
 	if seen.subscribed {
 		return false, nil
 	}
@@ -133,7 +133,7 @@ func (p *Plan) pops(ctx context.Context, s *brokerQueue, seen consumption, from 
 	return hasPopped, nil
 }
 
-func (p *Plan) checkPop(ctx context.Context, s *brokerQueue, seen consumption, target cluster.Queue) error {
+func (p *redrive) checkPop(ctx context.Context, s *brokerQueue, seen consumption, target cluster.Queue) error {
 	p.note("The group consumes by POP, so its letters go to %s. Members behind a proxy are not counted.", target.Topic)
 	settings, err := p.dead.reader.Settings(ctx, s.Broker)
 	if errors.Is(err, cluster.ErrDenied) {
@@ -164,7 +164,7 @@ func (p *Plan) checkPop(ctx context.Context, s *brokerQueue, seen consumption, t
 }
 
 // checkReadable refuses a retry queue that takes sends, but that consumers cannot read.
-func (p *Plan) checkReadable(ctx context.Context, target cluster.Queue) error {
+func (p *redrive) checkReadable(ctx context.Context, target cluster.Queue) error {
 	part, exists, err := p.dead.partOf(ctx, target)
 	if err != nil || !exists || len(part.Queues(target.Topic)) > 0 {
 		return err

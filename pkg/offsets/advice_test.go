@@ -37,7 +37,7 @@ func TestAReplayNamesTheConsumersThatWouldDropIt(t *testing.T) {
 		o.preview("earliest").want(0).without("deduplicates")
 		configure("true")
 		o.preview("latest").want(0).without("deduplicates")
-		first := o.preview("earliest", "-o", "json", "--save", o.path("plan.json")).want(0).record().ReplaySpan.First
+		first := o.preview("earliest", "-o", "json", "--save", o.path("plan.json")).want(0).record().ReplayTimes.First
 		advice := "mqdual ctl forget pay --since " + first.UTC().Format(time.RFC3339)
 		o.preview("earliest").want(0, advice)
 		o.again("apply", o.path("plan.json")).want(0, advice)

@@ -13,7 +13,7 @@ import (
 )
 
 // aim sets every queue's target.
-func (p *Plan) aim(ctx context.Context, request Request) error {
+func (p *groupReset) aim(ctx context.Context, request Request) error {
 	if !request.Create {
 		if err := p.checkKeepsOffsets(ctx); err != nil {
 			return err
@@ -34,7 +34,7 @@ func (p *Plan) aim(ctx context.Context, request Request) error {
 	case ToFile:
 		return p.aimByFile(ctx, target.Path)
 	case ToGroup:
-		if request.Source != nil {
+		if request.source != nil {
 			return p.takeOver(ctx, request)
 		}
 		return p.aimAtGroup(ctx, target.Group)
@@ -44,17 +44,17 @@ func (p *Plan) aim(ctx context.Context, request Request) error {
 	return nil
 }
 
-func (p *Plan) aimEach(target func(cluster.Queue) int64) {
+func (p *groupReset) aimEach(target func(cluster.Queue) int64) {
 	for i, move := range p.Queues {
 		p.Queues[i].To = target(move.queue())
 	}
 }
 
-func (p *Plan) aimAtEnd() {
+func (p *groupReset) aimAtEnd() {
 	p.aimEach(func(queue cluster.Queue) int64 { return p.now.ranges[queue].Max })
 }
 
-func (p *Plan) checkRanges(next string) error {
+func (p *groupReset) checkRanges(next string) error {
 	for _, move := range p.Queues {
 		if held := p.now.ranges[move.queue()]; move.To < held.Min || move.To > held.Max {
 			return refuse(next, "offset %d is out of range for %s, which runs from %d to %d", move.To, move.Name(), held.Min, held.Max)
@@ -65,7 +65,7 @@ func (p *Plan) checkRanges(next string) error {
 
 // clamp brings the targets within their queues. It returns the queues whose target was too low and
 // by how much in all, and those whose target was too high.
-func (p *Plan) clamp() (low []string, short int64, high []string) {
+func (p *groupReset) clamp() (low []string, short int64, high []string) {
 	for i, move := range p.Queues {
 		switch held := p.now.ranges[move.queue()]; {
 		case move.To < held.Min:
@@ -81,7 +81,7 @@ func (p *Plan) clamp() (low []string, short int64, high []string) {
 }
 
 // clampRecorded is for targets that were once a group's offsets.
-func (p *Plan) clampRecorded() {
+func (p *groupReset) clampRecorded() {
 	low, expired, high := p.clamp()
 	if len(low) > 0 {
 		p.note("%s cannot be restored: the broker has deleted them as expired. These queues go to their oldest message: %s.",
@@ -92,7 +92,7 @@ func (p *Plan) clampRecorded() {
 	}
 }
 
-func (p *Plan) aimByShift(shift int64) error {
+func (p *groupReset) aimByShift(shift int64) error {
 	for _, move := range p.Queues {
 		if p.now.offset(move.queue()) == nil {
 			return refuse("Use another target, or select the other queues with --queue.",
@@ -110,7 +110,7 @@ func (p *Plan) aimByShift(shift int64) error {
 	return nil
 }
 
-func (p *Plan) aimAtTimes(ctx context.Context, timeOf func(topic string) time.Time) error {
+func (p *groupReset) aimAtTimes(ctx context.Context, timeOf func(topic string) time.Time) error {
 	targets, err := cluster.Each(p.Queues, func(move Move) (int64, error) {
 		return p.offsetAt(ctx, move.queue(), timeOf(move.Topic))
 	})
@@ -134,7 +134,7 @@ func (p *Plan) aimAtTimes(ctx context.Context, timeOf func(topic string) time.Ti
 }
 
 // follow reads where another group stands, and refuses one that has never read one of the topics.
-func (s Site) follow(ctx context.Context, name string, queues []cluster.Queue) (position, error) {
+func (s knownCluster) follow(ctx context.Context, name string, queues []cluster.Queue) (position, error) {
 	other, err := s.position(ctx, name, queues)
 	if err != nil {
 		return other, err
@@ -153,8 +153,8 @@ func (s Site) follow(ctx context.Context, name string, queues []cluster.Queue) (
 }
 
 // followedProgress asks how far a followed group has come, and warns if it goes on consuming.
-func (p *Plan) followedProgress(
-	ctx context.Context, site Site, name string, at position, queues []cluster.Queue,
+func (p *groupReset) followedProgress(
+	ctx context.Context, site knownCluster, name string, at position, queues []cluster.Queue,
 ) (map[cluster.Queue]progress, error) {
 	state, err := site.askMembers(ctx, name, at, queues)
 	if err != nil {
@@ -179,7 +179,7 @@ func (p *Plan) followedProgress(
 	return site.progress(ctx, state, queues)
 }
 
-func (p *Plan) aimAtGroup(ctx context.Context, name string) error {
+func (p *groupReset) aimAtGroup(ctx context.Context, name string) error {
 	if name == p.Group {
 		return config.Errorf("--to names group %s itself; name the group to copy from", name)
 	}
@@ -216,7 +216,7 @@ func (p *Plan) aimAtGroup(ctx context.Context, name string) error {
 	return nil
 }
 
-func (p *Plan) aimByFile(ctx context.Context, path string) error {
+func (p *groupReset) aimByFile(ctx context.Context, path string) error {
 	if len(p.brokers) > 1 {
 		return refuse("Select the broker that the file came from with --broker.",
 			"a consumerOffset.json covers one broker and does not say which, and the queues are on %d", len(p.brokers))

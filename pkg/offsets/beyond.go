@@ -14,13 +14,13 @@ import (
 // A reset moves those queues too: the group goes on from its offsets there once they are opened again.
 
 // queuesBeyond lists a topic's queues on one broker, from an id on, that still hold messages.
-func (s Site) queuesBeyond(ctx context.Context, broker cluster.Broker, topic string, from int) ([]cluster.Queue, error) {
+func (s knownCluster) queuesBeyond(ctx context.Context, broker cluster.Broker, topic string, from int) ([]cluster.Queue, error) {
 	ranges, err := s.Reader.RangesBeyond(ctx, broker, topic, from)
 	return slices.SortedFunc(maps.Keys(ranges), cluster.CompareQueues), err
 }
 
 // beyondRoute is queuesBeyond for each wanted broker of a route.
-func (s Site) beyondRoute(ctx context.Context, route cluster.Route, wanted func(broker string) bool) ([]cluster.Queue, error) {
+func (s knownCluster) beyondRoute(ctx context.Context, route cluster.Route, wanted func(broker string) bool) ([]cluster.Queue, error) {
 	var brokers []cluster.Broker
 	readQueues := map[string]int{}
 	for _, part := range route.Parts {
@@ -36,12 +36,12 @@ func (s Site) beyondRoute(ctx context.Context, route cluster.Route, wanted func(
 }
 
 // beyond reports whether a queue of the plan lies beyond readQueueNums.
-func (p *Plan) beyond(queue cluster.Queue) bool {
+func (p *groupReset) beyond(queue cluster.Queue) bool {
 	part, routed := p.routes[queue.Topic].Part(queue.BrokerName)
 	return routed && queue.QueueId >= part.ReadQueues
 }
 
-func (p *Plan) noteBeyond() {
+func (p *groupReset) noteBeyond() {
 	var names []string
 	for _, move := range p.Queues {
 		if p.beyond(move.queue()) {
@@ -54,7 +54,7 @@ func (p *Plan) noteBeyond() {
 }
 
 // storedAt is Reader.StoredAt for any queue of the plan.
-func (p *Plan) storedAt(ctx context.Context, queue cluster.Queue, offset int64) (cluster.Stored, error) {
+func (p *groupReset) storedAt(ctx context.Context, queue cluster.Queue, offset int64) (cluster.Stored, error) {
 	if p.beyond(queue) {
 		return p.site.Reader.ViewedAt(ctx, p.site.broker(queue.BrokerName), queue, offset)
 	}
@@ -62,7 +62,7 @@ func (p *Plan) storedAt(ctx context.Context, queue cluster.Queue, offset int64) 
 }
 
 // offsetAt is Reader.OffsetAt for any queue of the plan.
-func (p *Plan) offsetAt(ctx context.Context, queue cluster.Queue, at time.Time) (int64, error) {
+func (p *groupReset) offsetAt(ctx context.Context, queue cluster.Queue, at time.Time) (int64, error) {
 	if !p.beyond(queue) {
 		return p.site.Reader.OffsetAt(ctx, p.site.broker(queue.BrokerName), queue, at)
 	}
@@ -84,7 +84,7 @@ func (p *Plan) offsetAt(ctx context.Context, queue cluster.Queue, at time.Time) 
 
 // checkBeyond refuses to follow a group that has yet to read queues beyond readQueueNums. No bridge
 // can have copied those messages, and the time that the group has reached says nothing about them.
-func (s Site) checkBeyond(ctx context.Context, route cluster.Route, name string) error {
+func (s knownCluster) checkBeyond(ctx context.Context, route cluster.Route, name string) error {
 	queues, err := s.beyondRoute(ctx, route, anyBroker)
 	if err != nil {
 		return err

@@ -19,7 +19,7 @@ const samples, sampleLength = 8, 32
 
 // bridgeEnd is a topic on one of two clusters that bridges may join.
 type bridgeEnd struct {
-	Site
+	knownCluster
 	topic  string
 	route  cluster.Route
 	queues []cluster.Queue
@@ -31,9 +31,9 @@ type bridgeEnd struct {
 	incoming []string
 }
 
-func (s Site) bridgeEnd(ctx context.Context, topic string) (*bridgeEnd, error) {
+func (s knownCluster) bridgeEnd(ctx context.Context, topic string) (*bridgeEnd, error) {
 	route, err := s.route(ctx, topic)
-	return &bridgeEnd{Site: s, topic: topic, route: route, queues: queuesOf(route), place: s.Reader.PlaceOf(route)}, err
+	return &bridgeEnd{knownCluster: s, topic: topic, route: route, queues: queuesOf(route), place: s.Reader.PlaceOf(route)}, err
 }
 
 // queueAt is the topic's queue that a position is in.
@@ -92,12 +92,12 @@ func (s *bridgeEnd) findIncoming(ctx context.Context, other *bridgeEnd, configur
 }
 
 // backlog is what a group has left to read, and whether it has any offset. Group "" has read nothing.
-func (s Site) backlog(ctx context.Context, name string, queues []cluster.Queue) (spans []cluster.Span, started bool, err error) {
+func (s knownCluster) backlog(ctx context.Context, name string, queues []cluster.Queue) (spans []cluster.Span, started bool, err error) {
 	at, err := s.position(ctx, name, queues)
 	return s.spansAhead(at, queues), len(at.offsets) > 0, err
 }
 
-func (s Site) spansAhead(at position, queues []cluster.Queue) []cluster.Span {
+func (s knownCluster) spansAhead(at position, queues []cluster.Queue) []cluster.Span {
 	spans := make([]cluster.Span, len(queues))
 	for i, queue := range queues {
 		spans[i] = cluster.Span{Broker: s.broker(queue.BrokerName), Queue: queue, From: at.backlog(queue).Next, Until: at.ranges[queue].Max}
@@ -107,7 +107,7 @@ func (s Site) spansAhead(at position, queues []cluster.Queue) []cluster.Span {
 
 // readUntil returns what is left of each span from the first message that stop accepts. stop is
 // called for one message at a time. A message that cannot be decoded counts without its body.
-func (s Site) readUntil(ctx context.Context, spans []cluster.Span, stop func(*message.Message) bool) ([]cluster.Span, error) {
+func (s knownCluster) readUntil(ctx context.Context, spans []cluster.Span, stop func(*message.Message) bool) ([]cluster.Span, error) {
 	rest := slices.Clone(spans)
 	var mu sync.Mutex
 	results, err := s.Reader.Scan(ctx, spans, cluster.ScanOptions{}, func(stretch cluster.Stretch) error {

@@ -9,7 +9,7 @@ import (
 
 // checkKeepsOffsets refuses a stopped group that has read a topic without storing any offset. That is
 // the only trace that a broadcast group leaves on a 4.x broker.
-func (p *Plan) checkKeepsOffsets(ctx context.Context) error {
+func (p *groupReset) checkKeepsOffsets(ctx context.Context) error {
 	if len(p.Members) > 0 {
 		return nil
 	}

@@ -11,7 +11,7 @@ import (
 
 // count works out what each move replays or skips, from where the group stands now. A replay is any
 // message that was handled and will be delivered again. It returns the offset after each queue's last one.
-func (p *Plan) count(ctx context.Context) (replayEnds map[cluster.Queue]int64, err error) {
+func (p *groupReset) count(ctx context.Context) (replayEnds map[cluster.Queue]int64, err error) {
 	own, err := p.ownProgress(ctx)
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func (m *Move) countReplay(own progress) (end int64) {
 
 // ownProgress is the group's progress as far as the reset can take it back: a member keeps its place
 // in a queue that is not written.
-func (p *Plan) ownProgress(ctx context.Context) (map[cluster.Queue]progress, error) {
+func (p *groupReset) ownProgress(ctx context.Context) (map[cluster.Queue]progress, error) {
 	online := p.now.online
 	if !p.options.Online { // Then the snapshot has not asked them.
 		online.Ask(ctx, p.site.Reader.Reader, memberTimeout)
@@ -92,7 +92,7 @@ func (p *Plan) ownProgress(ctx context.Context) (map[cluster.Queue]progress, err
 }
 
 // noteAhead says what live members add to the replay.
-func (p *Plan) noteAhead(ahead int64) {
+func (p *groupReset) noteAhead(ahead int64) {
 	text := ""
 	if ahead > 0 {
 		text = fmt.Sprintf("%s that the members have handled, or may have, beyond the committed offsets.", words.Count(ahead, "message"))
@@ -105,7 +105,7 @@ func (p *Plan) noteAhead(ahead int64) {
 
 // noteStoppedAhead warns where a stopped group is moved past a message that may have hung. What its
 // members had handled beyond that message comes again with or without the reset, and no broker records it.
-func (p *Plan) noteStoppedAhead(ctx context.Context) error {
+func (p *groupReset) noteStoppedAhead(ctx context.Context) error {
 	if len(p.Members) > 0 || p.Target.Kind != ToShift && p.Target.Kind != ToOffset {
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 
 // describe settles where each queue lands, and fills in what an operator needs to judge the plan.
 // What cannot be read becomes a note.
-func (p *Plan) describe(ctx context.Context) error {
+func (p *groupReset) describe(ctx context.Context) error {
 	if err := p.land(ctx); err != nil {
 		return err
 	}
@@ -28,10 +28,10 @@ func (p *Plan) describe(ctx context.Context) error {
 	var replayErr, skipErr error
 	var reading sync.WaitGroup
 	reading.Go(func() {
-		p.ReplaySpan, replayErr = p.span(ctx, func(m Move) (int64, int64) { return m.To, replayEnds[m.queue()] })
+		p.ReplayTimes, replayErr = p.storeTimes(ctx, func(m Move) (int64, int64) { return m.To, replayEnds[m.queue()] })
 	})
 	reading.Go(func() {
-		p.SkipSpan, skipErr = p.span(ctx, func(m Move) (int64, int64) { return m.latest() - m.Skip, m.latest() })
+		p.SkipTimes, skipErr = p.storeTimes(ctx, func(m Move) (int64, int64) { return m.latest() - m.Skip, m.latest() })
 	})
 	p.countPending(ctx)
 	reading.Wait()
@@ -48,22 +48,22 @@ func (p *Plan) describe(ctx context.Context) error {
 
 // replaceNote is note for figures that a Refresh changes. Every form of the note starts with prefix,
 // and an empty rest leaves none.
-func (p *Plan) replaceNote(prefix, rest string) {
+func (p *groupReset) replaceNote(prefix, rest string) {
 	p.Notes = slices.DeleteFunc(p.Notes, func(note string) bool { return strings.HasPrefix(note, prefix) })
 	if rest != "" {
 		p.note("%s%s", prefix, rest)
 	}
 }
 
-// span reads the first and the last message of one stretch per queue.
-func (p *Plan) span(ctx context.Context, stretch func(Move) (start, end int64)) (*Span, error) {
+// storeTimes reads the first and the last message of one stretch per queue.
+func (p *groupReset) storeTimes(ctx context.Context, stretch func(Move) (start, end int64)) (*TimeRange, error) {
 	type place struct {
 		queue  cluster.Queue
 		offset int64
 	}
 	var places []place
 	for _, move := range p.Queues {
-		if start, end := stretch(move); start < end && !p.options.NoSpans {
+		if start, end := stretch(move); start < end && !p.options.NoTimes {
 			places = append(places, place{move.queue(), start}, place{move.queue(), end - 1})
 		}
 	}
@@ -75,5 +75,5 @@ func (p *Plan) span(ctx context.Context, stretch func(Move) (start, end int64)) 
 		return nil, err
 	}
 	byTime := func(a, b cluster.Stored) int { return a.Time.Compare(b.Time) }
-	return &Span{slices.MinFunc(messages, byTime).Time, slices.MaxFunc(messages, byTime).Time}, nil
+	return &TimeRange{slices.MinFunc(messages, byTime).Time, slices.MaxFunc(messages, byTime).Time}, nil
 }

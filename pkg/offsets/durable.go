@@ -11,7 +11,7 @@ import (
 
 // replicate keeps a queue verified only if the replicas that can take over have its offset too.
 // reached has the offsets that live members have committed since the write.
-func (p *Plan) replicate(ctx context.Context, writer *cluster.Writer, reached map[cluster.Queue]int64) {
+func (p *groupReset) replicate(ctx context.Context, writer *cluster.Writer, reached map[cluster.Queue]int64) {
 	cluster.Map(p.brokers, func(broker cluster.Broker) struct{} {
 		var moves []*Move
 		offsets := map[cluster.Queue]int64{}
@@ -33,7 +33,7 @@ func (p *Plan) replicate(ctx context.Context, writer *cluster.Writer, reached ma
 
 // lostInRestart finds the verified queues of a reset that a broker has taken back by starting from
 // older offsets. It saves them every five seconds, and no request makes it do so sooner.
-func (p *Plan) lostInRestart(ctx context.Context, begun *Record) (map[cluster.Queue]bool, error) {
+func (p *groupReset) lostInRestart(ctx context.Context, begun *Record) (map[cluster.Queue]bool, error) {
 	var queues []cluster.Queue
 	moves := map[cluster.Queue]Move{}
 	for _, move := range begun.Queues {

@@ -2,7 +2,6 @@ package offsets
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -11,18 +10,18 @@ import (
 )
 
 // Changes reports whether Write has anything to write.
-func (p *Plan) Changes() bool {
+func (p *groupReset) Changes() bool {
 	return len(p.Create) > 0 || slices.ContainsFunc(p.Queues, p.changes)
 }
 
 // changes goes by the members too, whose commits trail what they have consumed.
-func (p *Plan) changes(move Move) bool {
+func (p *groupReset) changes(move Move) bool {
 	_, state, held := p.now.holder(move.queue())
 	return !p.now.at(move.queue(), move.To) || held && state.Offset != move.To
 }
 
 // Snapshot returns the record. Once the plan has begun, it has a resumed reset's settled queues too.
-func (p *Plan) Snapshot() change.Record {
+func (p *groupReset) Snapshot() change.Record {
 	record := p.Record
 	record.Queues = slices.Clone(p.Queues)
 	record.Notes = slices.Clone(p.Notes)
@@ -46,12 +45,13 @@ func (p *Plan) Snapshot() change.Record {
 }
 
 // Begin marks every queue as it must stand in the journal if the process is killed.
-func (p *Plan) Begin() {
+func (p *groupReset) Begin() {
 	p.begun = true
+	p.site.notices.add(p.Members, len(p.notices))
 	mark(p.moves(), change.Unverified, "the reset was interrupted")
 }
 
-func (p *Plan) moves() []*Move {
+func (p *groupReset) moves() []*Move {
 	moves := make([]*Move, len(p.Queues))
 	for i := range p.Queues {
 		moves[i] = &p.Queues[i]
@@ -60,7 +60,7 @@ func (p *Plan) moves() []*Move {
 }
 
 // Write sends the new offsets, to all brokers side by side.
-func (p *Plan) Write(ctx context.Context, writer *cluster.Writer) {
+func (p *groupReset) Write(ctx context.Context, writer *cluster.Writer) {
 	switch {
 	case !p.resumed && !p.Changes():
 		mark(p.moves(), change.Verified, "")
@@ -77,7 +77,7 @@ func (p *Plan) Write(ctx context.Context, writer *cluster.Writer) {
 }
 
 // ReadBack verifies every queue: at its broker, with the member that holds it, and on the replicas.
-func (p *Plan) ReadBack(ctx context.Context, writer *cluster.Writer) {
+func (p *groupReset) ReadBack(ctx context.Context, writer *cluster.Writer) {
 	cluster.Map(p.writes, func(written brokerWrite) struct{} {
 		if len(written.direct) > 0 {
 			p.readBack(ctx, written.broker, written.direct, written.err)
@@ -101,7 +101,7 @@ type brokerWrite struct {
 // reasonWatching marks a queue that was written and is left to watchMembers.
 const reasonWatching = "the watch was interrupted before its member had moved"
 
-func (p *Plan) resetBroker(ctx context.Context, writer *cluster.Writer, broker cluster.Broker) brokerWrite {
+func (p *groupReset) resetBroker(ctx context.Context, writer *cluster.Writer, broker cluster.Broker) brokerWrite {
 	var direct, held []*Move
 	for i := range p.Queues {
 		switch move := &p.Queues[i]; {
@@ -143,7 +143,7 @@ func outcome(err error) change.Status {
 
 // write sets queues one by one, and stops at the first error. A broker's own reset is used even
 // offline, since it also reaches consumers behind a proxy, and replaces a reset that is pending.
-func (p *Plan) write(ctx context.Context, writer *cluster.Writer, broker cluster.Broker, moves []*Move) error {
+func (p *groupReset) write(ctx context.Context, writer *cluster.Writer, broker cluster.Broker, moves []*Move) error {
 	set := writer.Commit
 	if p.now.serverSide[broker.Name] {
 		set = writer.ResetQueue
@@ -167,7 +167,7 @@ func (p *Plan) write(ctx context.Context, writer *cluster.Writer, broker cluster
 }
 
 // readBack judges the queues that no listed member holds.
-func (p *Plan) readBack(ctx context.Context, broker cluster.Broker, moves []*Move, writeErr error) {
+func (p *groupReset) readBack(ctx context.Context, broker cluster.Broker, moves []*Move, writeErr error) {
 	queues := make([]cluster.Queue, len(moves))
 	for i, move := range moves {
 		queues[i] = move.queue()
@@ -198,7 +198,8 @@ func (p *Plan) readBack(ctx context.Context, broker cluster.Broker, moves []*Mov
 		case stored.at(move.queue(), move.To), written && popping && stored.offsets[move.queue()] > move.To:
 			move.Status, move.Reason = change.Verified, ""
 		case written:
-			move.Reason = fmt.Sprintf("it was written, but reads back as %s: a consumer that the broker does not list, as behind a proxy, is committing", Offset(stored.offset(move.queue())))
+			move.Reason = "it was written, but reads back as " + Offset(stored.offset(move.queue())) +
+				": a consumer that the broker does not list, as behind a proxy, is committing"
 		default:
 			move.Status = change.Failed
 		}
@@ -206,7 +207,7 @@ func (p *Plan) readBack(ctx context.Context, broker cluster.Broker, moves []*Mov
 }
 
 // outwaitProxies gives consumers that the broker does not list the time to commit over a plain write.
-func (p *Plan) outwaitProxies(ctx context.Context, broker cluster.Broker, queue cluster.Queue, plainWrite bool) error {
+func (p *groupReset) outwaitProxies(ctx context.Context, broker cluster.Broker, queue cluster.Queue, plainWrite bool) error {
 	if !plainWrite {
 		return nil
 	}

@@ -19,7 +19,7 @@ import (
 // selection is the groups that a request selects on one cluster.
 type selection struct {
 	cluster *change.Cluster
-	site    Site
+	site    knownCluster
 	request Request
 	// topics has each selected group's topics, or nil for those that the request gives it.
 	topics map[string][]string
@@ -37,7 +37,7 @@ type inventory struct {
 	listed map[string]bool
 }
 
-func (s Site) readInventory(ctx context.Context, selected func(broker string) bool) (inventory, error) {
+func (s knownCluster) readInventory(ctx context.Context, selected func(broker string) bool) (inventory, error) {
 	type tables struct {
 		offsets cluster.GroupOffsets
 		groups  map[string]cluster.GroupConfig
@@ -136,7 +136,7 @@ func (s *selection) selectMatched(ctx context.Context, name string, existing []s
 	read := s.topicsRead(name, existing)
 	reason := ""
 	switch target := s.request.Target; {
-	case target.Kind == ToGroup && target.Group == name && s.request.Source == nil:
+	case target.Kind == ToGroup && target.Group == name && s.request.source == nil:
 		reason = "the others follow it"
 	case deleted:
 		reason = "deleted"

@@ -52,7 +52,7 @@ func (m Move) asked() int64 {
 
 // land sets To and Landing of the moves that go by the broker's search. It may be repeated, and then
 // puts no queue later than it did before. Check refuses what it cannot land.
-func (p *Plan) land(ctx context.Context) error {
+func (p *groupReset) land(ctx context.Context) error {
 	for i, move := range p.Queues {
 		if move.To < move.earliest() || move.To > move.latest() { // Its message has expired, or the plan was edited.
 			p.Queues[i].Landing = nil
@@ -84,7 +84,7 @@ func (p *Plan) land(ctx context.Context) error {
 }
 
 // stayAsAsked reports whether all the queues are exactly where the target asks, and then leaves them there.
-func (p *Plan) stayAsAsked(moves []*Move) bool {
+func (p *groupReset) stayAsAsked(moves []*Move) bool {
 	for _, move := range moves {
 		exact := *move
 		exact.To = move.asked()
@@ -99,7 +99,7 @@ func (p *Plan) stayAsAsked(moves []*Move) bool {
 }
 
 // landTopic lands the moves of one broker and topic, and reports whether any timestamp is safe for them.
-func (p *Plan) landTopic(ctx context.Context, moves []*Move) (found bool, err error) {
+func (p *groupReset) landTopic(ctx context.Context, moves []*Move) (found bool, err error) {
 	var limit int64
 	if slices.ContainsFunc(moves, func(move *Move) bool { return move.Landing == nil }) {
 		limit, err = p.timestampLimit(ctx, moves)
@@ -125,7 +125,7 @@ func (p *Plan) landTopic(ctx context.Context, moves []*Move) (found bool, err er
 
 // timestampLimit is the latest timestamp for which each queue's nearest message is at or before its
 // target, whatever is stored from now on.
-func (p *Plan) timestampLimit(ctx context.Context, moves []*Move) (int64, error) {
+func (p *groupReset) timestampLimit(ctx context.Context, moves []*Move) (int64, error) {
 	nextStored := p.nextStoreTime(moves)
 	limits, err := cluster.Each(moves, func(move *Move) (int64, error) {
 		target, err := p.storedAt(ctx, move.queue(), move.latest())
@@ -150,7 +150,7 @@ func (p *Plan) timestampLimit(ctx context.Context, moves []*Move) (int64, error)
 
 // nextStoreTime is the earliest store time that a further message of these queues can have. It goes
 // by the newest message and not by this machine's clock, which may be ahead of the broker's.
-func (p *Plan) nextStoreTime(moves []*Move) (millis int64) {
+func (p *groupReset) nextStoreTime(moves []*Move) (millis int64) {
 	for _, move := range moves {
 		if newest, known := p.now.newest[move.queue()]; known {
 			millis = max(millis, newest.Time.UnixMilli())
@@ -165,7 +165,9 @@ func (p *Plan) nextStoreTime(moves []*Move) (millis int64) {
 
 // latestSafeTimestamp asks the broker, whose search also depends on its release and on its index
 // files' times. The offsets are nil if no timestamp up to limit is safe.
-func (p *Plan) latestSafeTimestamp(ctx context.Context, moves []*Move, limit int64) (millis int64, offsets map[*Move]int64, err error) {
+func (p *groupReset) latestSafeTimestamp(
+	ctx context.Context, moves []*Move, limit int64,
+) (millis int64, offsets map[*Move]int64, err error) {
 	// It goes back from the limit in steps that double, and then halves the gap between safe and unsafe.
 	safe, unsafe := int64(-1), limit+1
 	for step := int64(1); unsafe-safe > 1; step = min(2*step, math.MaxInt64/4) {
@@ -184,7 +186,7 @@ func (p *Plan) latestSafeTimestamp(ctx context.Context, moves []*Move, limit int
 }
 
 // searchAll is where the broker would send each queue for a timestamp.
-func (p *Plan) searchAll(ctx context.Context, moves []*Move, millis int64) (map[*Move]int64, error) {
+func (p *groupReset) searchAll(ctx context.Context, moves []*Move, millis int64) (map[*Move]int64, error) {
 	found, err := cluster.Each(moves, func(move *Move) (int64, error) {
 		return p.site.Reader.SearchOffset(ctx, p.site.broker(move.Broker), move.queue(), millis)
 	})
@@ -199,7 +201,7 @@ func (p *Plan) searchAll(ctx context.Context, moves []*Move, millis int64) (map[
 }
 
 // landingAt works out how the broker's answer for a timestamp can still change while the queue grows.
-func (p *Plan) landingAt(ctx context.Context, move Move, millis, offset int64) (*Landing, error) {
+func (p *groupReset) landingAt(ctx context.Context, move Move, millis, offset int64) (*Landing, error) {
 	queue := move.queue()
 	landing := &Landing{Asked: max(move.asked(), offset), Timestamp: millis, Earliest: offset, Latest: offset}
 	stored, err := p.storedAt(ctx, queue, offset)
@@ -226,7 +228,7 @@ func (p *Plan) landingAt(ctx context.Context, move Move, millis, offset int64) (
 	return landing, nil
 }
 
-func (p *Plan) noteLanding() {
+func (p *groupReset) noteLanding() {
 	var early int64
 	var names []string
 	for _, move := range p.Queues {

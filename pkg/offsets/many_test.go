@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/mqdual/mqdual/pkg/change"
@@ -248,4 +249,48 @@ func TestAPlanOfManyGroupsIsSavedAppliedAndUndoneInParts(t *testing.T) {
 	s.configure("name-server: "+s.relays[1].nameServer, "other: {name-server: "+s.relays[0].nameServer+", timeout: 1m}")
 	s.both("undo", s.write("result.json", result.stdout), "--allow-skip").want(0)
 	s.wantAll(8, 6)
+}
+
+func TestOnlineGroupsAreWatchedSideBySide(t *testing.T) {
+	t.Parallel()
+	_, c := testbed.Pair(t)
+	resetLiveGroups(t, c, 12)
+}
+
+// resetLiveGroups rewinds groups whose members share one Java 4 client.
+func resetLiveGroups(t *testing.T, c *testbed.Cluster, count int) {
+	o := newOperator(t, c, 10, 10, 10)
+	prefix := testbed.Unique("live") + "_"
+	var groups []*operator
+	for i := range count {
+		group := *o
+		group.group = fmt.Sprint(prefix, i)
+		c.CreateGroup(t, group.group)
+		group.fill(0, 10, 10)
+		groups = append(groups, &group)
+	}
+	c.Crowd(t, prefix, o.topic, count)
+	for _, group := range groups {
+		testbed.Eventually(t, "a member on every queue", func() bool { return group.holders() > 0 })
+	}
+	var mu sync.Mutex
+	written := map[string]bool{}
+	o.throughRelay().on(wire.Reset, func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+		mu.Lock()
+		written[request.Fields.Get("group")] = true
+		mu.Unlock()
+		// No write is answered before all groups have been sent one, so none can wait for another's watch.
+		testbed.Eventually(t, "a write for every group", func() bool {
+			mu.Lock()
+			defer mu.Unlock()
+			return len(written) == count
+		})
+		return forward()
+	})
+	args := []string{"--cluster", "prod", "-g", prefix + "*", "--to", "earliest", "--execute", "--confirm", "prod"}
+	o.run(args...).want(4, "live member")
+	result := o.run(append(args, "--online", "-o", "json")...).want(0).entry()
+	if replay, _ := result.Totals(); len(result.Steps) != count || replay != int64(20*count) {
+		t.Errorf("%d groups replay %d", len(result.Steps), replay)
+	}
 }

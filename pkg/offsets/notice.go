@@ -16,8 +16,25 @@ type notice struct {
 	millis        int64
 }
 
+// noticeCounts has the number of notices for each client id. A Java 4 client works through the notices
+// of all its groups one after the other. All are added before the first is sent, so it needs no lock.
+type noticeCounts map[string]int
+
+func (c noticeCounts) add(members []Member, notices int) {
+	for _, member := range members {
+		c[member.ClientID] += notices
+	}
+}
+
+func (c noticeCounts) most(members []Member) (notices int) {
+	for _, member := range members {
+		notices = max(notices, c[member.ClientID])
+	}
+	return notices
+}
+
 // noticeMoves lists the moves that need a notice, one list for each broker and topic.
-func (p *Plan) noticeMoves() (lists [][]*Move) {
+func (p *groupReset) noticeMoves() (lists [][]*Move) {
 	if !p.options.Online {
 		return nil
 	}
@@ -37,12 +54,12 @@ func (p *Plan) noticeMoves() (lists [][]*Move) {
 	return lists
 }
 
-func (p *Plan) changesAny(moves []*Move) bool {
+func (p *groupReset) changesAny(moves []*Move) bool {
 	return slices.ContainsFunc(moves, func(move *Move) bool { return p.changes(*move) })
 }
 
 // planNotices leaves out the topics whose queues are all at their targets.
-func (p *Plan) planNotices() error {
+func (p *groupReset) planNotices() error {
 	for _, moves := range p.noticeMoves() {
 		if err := p.checkNotice(moves); err != nil {
 			return err
@@ -67,7 +84,7 @@ func (p *Plan) planNotices() error {
 const throughClients = "%s resets live members through the clients, "
 
 // checkNotice refuses the moves of one broker and topic if no notice can carry them out.
-func (p *Plan) checkNotice(moves []*Move) error {
+func (p *groupReset) checkNotice(moves []*Move) error {
 	broker, topic := moves[0].Broker, moves[0].Topic
 	for _, part := range p.routes[topic].Parts {
 		if part.Broker.Name == broker && (len(moves) != part.ReadQueues || len(moves) != part.WriteQueues) {
@@ -89,7 +106,7 @@ func (p *Plan) checkNotice(moves []*Move) error {
 
 // fixedTimestamp is the timestamp for moves that need no search. Only latest may use the broker's
 // own end of the queues, which passes over what is stored after the plan.
-func (p *Plan) fixedTimestamp(moves []*Move) (millis int64, fixed bool) {
+func (p *groupReset) fixedTimestamp(moves []*Move) (millis int64, fixed bool) {
 	atStart, atEnd := true, p.Target.Kind == ToLatest
 	for _, move := range moves {
 		held := p.now.ranges[move.queue()]
@@ -103,7 +120,7 @@ func (p *Plan) fixedTimestamp(moves []*Move) (millis int64, fixed bool) {
 }
 
 // notify has the broker tell the members, topic by topic.
-func (p *Plan) notify(ctx context.Context, writer *cluster.Writer, broker cluster.Broker, moves []*Move) {
+func (p *groupReset) notify(ctx context.Context, writer *cluster.Writer, broker cluster.Broker, moves []*Move) {
 	mark(moves, change.Unverified, reasonWatching) // A topic without a notice is at its targets, and is watched there.
 	for _, n := range p.notices {
 		if n.broker != broker.Name {
@@ -122,7 +139,7 @@ func (p *Plan) notify(ctx context.Context, writer *cluster.Writer, broker cluste
 }
 
 // recordTold brings a move in line with the offset that the broker has sent its member.
-func (p *Plan) recordTold(move *Move, told map[cluster.Queue]int64) {
+func (p *groupReset) recordTold(move *Move, told map[cluster.Queue]int64) {
 	offset, listed := told[move.queue()]
 	offset = max(offset, move.Min) // A member that is sent to expired messages goes on at the oldest.
 	switch {

@@ -17,7 +17,7 @@ const (
 
 // Check refuses a group with live members, unless the plan is online and the brokers can carry it
 // out for those members as previewed.
-func (p *Plan) Check(context.Context) error {
+func (p *groupReset) Check(context.Context) error {
 	p.notices = nil
 	if len(p.Members) == 0 {
 		return nil
@@ -40,7 +40,7 @@ func (p *Plan) Check(context.Context) error {
 	return p.planNotices()
 }
 
-func (p *Plan) refuseMembers() error {
+func (p *groupReset) refuseMembers() error {
 	const most = 20
 	var lines []string
 	for _, member := range p.Members[:min(len(p.Members), most)] {
@@ -51,7 +51,7 @@ func (p *Plan) refuseMembers() error {
 		p.Group, words.Count(len(p.Members), "live member"), strings.Join(lines, "\n  "))
 }
 
-func (p *Plan) checkMembers() error {
+func (p *groupReset) checkMembers() error {
 	online := p.now.online
 	if online.Pull {
 		return refuse(stopMembers,
@@ -78,12 +78,12 @@ func (p *Plan) checkMembers() error {
 	return nil
 }
 
-func (p *Plan) pops(member group.Member) bool {
+func (p *groupReset) pops(member group.Member) bool {
 	return pops(p.now.online, member)
 }
 
 // held reports whether members keep offsets of their own on a queue. POP members keep none.
-func (p *Plan) held(queue cluster.Queue) bool {
+func (p *groupReset) held(queue cluster.Queue) bool {
 	if p.beyond(queue) { // Members keep such a queue only until they notice that the topic has shrunk.
 		_, _, held := p.now.holder(queue)
 		return held

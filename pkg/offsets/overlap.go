@@ -32,7 +32,7 @@ func (m *Move) setOverlap(overlap Overlap) {
 }
 
 // noteOverlap says which part of the replay a followed group has handled.
-func (p *Plan) noteOverlap(name, clusterName string) {
+func (p *groupReset) noteOverlap(name, clusterName string) {
 	var count int64
 	var atMost bool
 	for _, move := range p.Queues {

@@ -14,7 +14,7 @@ import (
 const leftBehindReads = 20
 
 // countPending fills in the group's retries and dead letters, which a reset leaves as they are.
-func (p *Plan) countPending(ctx context.Context) {
+func (p *groupReset) countPending(ctx context.Context) {
 	brokers := p.site.brokersWhere(p.selected)
 	counts := p.site.pending(ctx, brokers, p.Group, 1)
 	for _, move := range p.Queues {
@@ -41,7 +41,7 @@ func (p *Plan) countPending(ctx context.Context) {
 }
 
 // noteLeftBehind reports what a followed group has on some brokers that no offset carries over.
-func (p *Plan) noteLeftBehind(ctx context.Context, site Site, brokers []cluster.Broker, name string) error {
+func (p *groupReset) noteLeftBehind(ctx context.Context, site knownCluster, brokers []cluster.Broker, name string) error {
 	counts := site.pending(ctx, brokers, name, leftBehindReads)
 	figures := words.Count(counts.retries, "pending retry") + " and " + words.Count(counts.dead, "dead letter")
 	if err := cluster.JoinFailures(counts.retryErr, counts.deadErr); err != nil {
@@ -61,7 +61,7 @@ type pendingCounts struct {
 }
 
 // pending reads at most `reads` portions of each broker's delayed messages.
-func (s Site) pending(ctx context.Context, brokers []cluster.Broker, name string, reads int) (total pendingCounts) {
+func (s knownCluster) pending(ctx context.Context, brokers []cluster.Broker, name string, reads int) (total pendingCounts) {
 	parts := cluster.Map(brokers, func(broker cluster.Broker) (part pendingCounts) {
 		part.retries, part.retryErr = s.retries(ctx, broker, name, reads)
 		letters, err := s.groupTopic(ctx, broker, name, cluster.DeadLetterPrefix+name)
@@ -81,7 +81,7 @@ func (s Site) pending(ctx context.Context, brokers []cluster.Broker, name string
 
 // retries reads the offsets, the delayed messages and the retry queues' ends in that order, so that
 // a retry that becomes due meanwhile is not missed.
-func (s Site) retries(ctx context.Context, broker cluster.Broker, name string, reads int) (int64, error) {
+func (s knownCluster) retries(ctx context.Context, broker cluster.Broker, name string, reads int) (int64, error) {
 	at, err := s.groupTopic(ctx, broker, name, cluster.RetryPrefix+name)
 	if errors.Is(err, cluster.ErrNoTopic) { // A broker makes the topic before it takes the first message back.
 		return 0, nil
@@ -103,7 +103,7 @@ func (s Site) retries(ctx context.Context, broker cluster.Broker, name string, r
 }
 
 // groupTopic reads where a group stands on one broker in its retry or dead-letter topic, which needs no route.
-func (s Site) groupTopic(ctx context.Context, broker cluster.Broker, name, topic string) (position, error) {
+func (s knownCluster) groupTopic(ctx context.Context, broker cluster.Broker, name, topic string) (position, error) {
 	ranges, err := s.Reader.Ranges(ctx, broker, topic)
 	if err != nil {
 		return position{}, err

@@ -17,21 +17,23 @@ import (
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
-// Site is a cluster whose identity has been checked, with its notes.
-type Site struct {
+// knownCluster is a cluster whose identity has been checked, with its notes.
+type knownCluster struct {
 	Reader   *sharedReader
 	Identity change.Identity
 	Notes    []string
+	// notices counts what each client is sent, by all groups of the reset together.
+	notices noticeCounts
 }
 
-func newSite(c *change.Cluster) Site {
-	return Site{Reader: newSharedReader(c.Reader), Identity: c.Identity, Notes: c.Notes}
+func newKnownCluster(c *change.Cluster) knownCluster {
+	return knownCluster{Reader: newSharedReader(c.Reader), Identity: c.Identity, Notes: c.Notes, notices: noticeCounts{}}
 }
 
-// Plan is one group's part of a reset, as a change.Step: its Record, and what is known of its cluster.
-type Plan struct {
+// groupReset is one group's part of a reset, as a change.Step: its Record, and what is known of its cluster.
+type groupReset struct {
 	Record
-	site    Site
+	site    knownCluster
 	options Options
 	// fresh is set where the targets were worked out just now, and not read from a record.
 	fresh bool
@@ -54,7 +56,7 @@ type Plan struct {
 }
 
 // planNew plans a reset of one group.
-func planNew(ctx context.Context, site Site, group string, request Request) (*Plan, error) {
+func planNew(ctx context.Context, site knownCluster, group string, request Request) (*groupReset, error) {
 	p := newPlan(site, request.Options, group, request.Target)
 	p.fresh = true
 	topics, err := p.chooseTopics(ctx, request)
@@ -74,8 +76,8 @@ func planNew(ctx context.Context, site Site, group string, request Request) (*Pl
 	return p, p.describe(ctx)
 }
 
-func newPlan(site Site, options Options, group string, target Target) *Plan {
-	return &Plan{site: site, options: options, Record: Record{
+func newPlan(site knownCluster, options Options, group string, target Target) *groupReset {
+	return &groupReset{site: site, options: options, Record: Record{
 		Header: change.NewHeader(site.Identity), Group: group, Target: target,
 		Create: map[string]cluster.GroupConfig{}, Notes: append([]string{}, site.Notes...),
 	}}
@@ -85,23 +87,23 @@ func refuse(next, reason string, args ...any) error {
 	return change.Refuse(next, reason, args...)
 }
 
-func (p *Plan) note(format string, args ...any) {
+func (p *groupReset) note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(p.Notes, note) {
 		p.Notes = append(p.Notes, note)
 	}
 }
 
 // startFromHere records the offsets that the group has now as those to come back to.
-func (p *Plan) startFromHere() {
+func (p *groupReset) startFromHere() {
 	for i, move := range p.Queues {
 		p.Queues[i].From = p.now.offset(move.queue())
 	}
 }
 
-func (p *Plan) selected(broker string) bool { return p.options.selects(broker) }
+func (p *groupReset) selected(broker string) bool { return p.options.selects(broker) }
 
 // checkBrokers refuses a name that is not a registered broker's.
-func (s Site) checkBrokers(selected []string) error {
+func (s knownCluster) checkBrokers(selected []string) error {
 	var names []string
 	for _, broker := range s.Identity.Brokers {
 		names = append(names, broker.Name)
@@ -114,7 +116,7 @@ func (s Site) checkBrokers(selected []string) error {
 	return nil
 }
 
-func (p *Plan) chooseTopics(ctx context.Context, request Request) ([]string, error) {
+func (p *groupReset) chooseTopics(ctx context.Context, request Request) ([]string, error) {
 	if len(request.Topics) > 0 {
 		return slices.Compact(slices.Sorted(slices.Values(request.Topics))), nil
 	}
@@ -122,8 +124,8 @@ func (p *Plan) chooseTopics(ctx context.Context, request Request) ([]string, err
 	if request.Target.Kind == ToGroup {
 		name = request.Target.Group
 	}
-	if request.Source != nil {
-		site, selected = *request.Source, anyBroker
+	if request.source != nil {
+		site, selected = *request.source, anyBroker
 	}
 	topics, err := site.topicsOf(ctx, name, selected)
 	if err != nil {
@@ -147,7 +149,7 @@ func (p *Plan) chooseTopics(ctx context.Context, request Request) ([]string, err
 }
 
 // topicsOf lists the topics that a group has offsets on, without its retry and dead-letter topics.
-func (s Site) topicsOf(ctx context.Context, name string, selected func(broker string) bool) ([]string, error) {
+func (s knownCluster) topicsOf(ctx context.Context, name string, selected func(broker string) bool) ([]string, error) {
 	tables, err := eachBroker(ctx, s.brokersWhere(selected), func(broker cluster.Broker) (cluster.GroupOffsets, error) {
 		return s.Reader.AllOffsets(ctx, broker)
 	})
@@ -184,7 +186,7 @@ func isGroupTopic(topic string) bool {
 }
 
 // route refuses a topic that does not exist, or that leads to other brokers than were identified.
-func (s Site) route(ctx context.Context, topic string) (cluster.Route, error) {
+func (s knownCluster) route(ctx context.Context, topic string) (cluster.Route, error) {
 	route, err := s.Reader.Route(ctx, topic)
 	if errors.Is(err, cluster.ErrNoTopic) {
 		known, _ := s.Reader.TopicNames(ctx) // They serve only the hint.
@@ -203,7 +205,7 @@ func (s Site) route(ctx context.Context, topic string) (cluster.Route, error) {
 	return route, nil
 }
 
-func (p *Plan) findRoutes(ctx context.Context, topics []string) error {
+func (p *groupReset) findRoutes(ctx context.Context, topics []string) error {
 	routes, err := cluster.Each(topics, func(topic string) (cluster.Route, error) { return p.site.route(ctx, topic) })
 	p.routes = map[string]cluster.Route{}
 	for _, route := range routes {
@@ -224,7 +226,7 @@ func queuesOf(route cluster.Route) []cluster.Queue {
 }
 
 // existingQueues lists each topic's queues, with those beyond readQueueNums that hold messages on the wanted brokers.
-func (p *Plan) existingQueues(ctx context.Context, topics []string, wanted func(broker string) bool) ([][]cluster.Queue, error) {
+func (p *groupReset) existingQueues(ctx context.Context, topics []string, wanted func(broker string) bool) ([][]cluster.Queue, error) {
 	return cluster.Each(topics, func(topic string) ([]cluster.Queue, error) {
 		beyond, err := p.site.beyondRoute(ctx, p.routes[topic], wanted)
 		queues := append(queuesOf(p.routes[topic]), beyond...)
@@ -233,7 +235,7 @@ func (p *Plan) existingQueues(ctx context.Context, topics []string, wanted func(
 	})
 }
 
-func (p *Plan) chooseQueues(ctx context.Context, topics []string, request Request) error {
+func (p *groupReset) chooseQueues(ctx context.Context, topics []string, request Request) error {
 	if err := p.findRoutes(ctx, topics); err != nil {
 		return err
 	}
@@ -245,7 +247,8 @@ func (p *Plan) chooseQueues(ctx context.Context, topics []string, request Reques
 		all, only := existing[i], request.Queues
 		for _, id := range only {
 			if !slices.Contains(all, cluster.Queue{Topic: topic, BrokerName: id.Broker, QueueId: id.ID}) || !p.selected(id.Broker) {
-				return refuse("Its queues are "+describeRoute(p.routes[topic])+".", "topic %s has no queue %s:%d on the selected brokers", topic, id.Broker, id.ID)
+				return refuse("Its queues are "+describeRoute(p.routes[topic])+".",
+					"topic %s has no queue %s:%d on the selected brokers", topic, id.Broker, id.ID)
 			}
 		}
 		for _, queue := range all {
@@ -271,7 +274,7 @@ func describeRoute(route cluster.Route) string {
 }
 
 // firstLook takes a snapshot, and refuses a group that does not exist or plans its creation.
-func (p *Plan) firstLook(ctx context.Context, create bool) error {
+func (p *groupReset) firstLook(ctx context.Context, create bool) error {
 	p.brokers = p.site.brokersOf(p.queues())
 	var looking errgroup.Group
 	looking.Go(func() error { return p.look(ctx) })

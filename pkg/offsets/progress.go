@@ -44,14 +44,14 @@ type groupState struct {
 }
 
 // askMembers lists a group's members and asks them.
-func (s Site) askMembers(ctx context.Context, name string, at position, queues []cluster.Queue) (groupState, error) {
+func (s knownCluster) askMembers(ctx context.Context, name string, at position, queues []cluster.Queue) (groupState, error) {
 	online, err := group.Look(ctx, s.Reader.Reader, s.brokersOf(queues), name)
 	online.Ask(ctx, s.Reader.Reader, memberTimeout)
 	return groupState{at, online}, err
 }
 
 // progress says how far a group has come in each queue, up to the queue's end in state.
-func (s Site) progress(ctx context.Context, state groupState, queues []cluster.Queue) (map[cluster.Queue]progress, error) {
+func (s knownCluster) progress(ctx context.Context, state groupState, queues []cluster.Queue) (map[cluster.Queue]progress, error) {
 	all := map[cluster.Queue]progress{}
 	for _, queue := range queues {
 		all[queue] = finishedUpTo(state.backlog(queue).Next)
@@ -76,7 +76,7 @@ func (s Site) progress(ctx context.Context, state groupState, queues []cluster.Q
 }
 
 // pullOffsets lacks the queues of a broker that keeps none, or does not let the account read them.
-func (s Site) pullOffsets(ctx context.Context, name string, queues []cluster.Queue) (map[cluster.Queue]int64, error) {
+func (s knownCluster) pullOffsets(ctx context.Context, name string, queues []cluster.Queue) (map[cluster.Queue]int64, error) {
 	var topics []cluster.Queue
 	for _, queue := range queues {
 		queue.QueueId = 0
@@ -97,7 +97,7 @@ func (s Site) pullOffsets(ctx context.Context, name string, queues []cluster.Que
 }
 
 // popCommitsLate has the brokers on which the offset of a group with POP members trails what they were given.
-func (s Site) popCommitsLate(ctx context.Context, online group.Online, queues []cluster.Queue) (map[string]bool, error) {
+func (s knownCluster) popCommitsLate(ctx context.Context, online group.Online, queues []cluster.Queue) (map[string]bool, error) {
 	late := map[string]bool{}
 	if !slices.ContainsFunc(online.Members, func(member group.Member) bool { return pops(online, member) }) {
 		return late, nil

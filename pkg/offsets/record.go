@@ -30,9 +30,9 @@ type Record struct {
 	Skip    int64                          `json:"skip"`
 	// ReplayAtMost is set where Replay is an upper bound.
 	ReplayAtMost bool `json:"replay_at_most,omitempty"`
-	// ReplaySpan and SkipSpan are nil where there are no such messages, with NoSpans, or where Notes says why.
-	ReplaySpan *Span `json:"replay_span"`
-	SkipSpan   *Span `json:"skip_span"`
+	// ReplayTimes and SkipTimes are nil where there are no such messages, with NoTimes, or where Notes says why.
+	ReplayTimes *TimeRange `json:"replay_span"`
+	SkipTimes   *TimeRange `json:"skip_span"`
 	// Retries, due or waiting out their delay, and DeadLetters are not reset. They are nil where Notes says why.
 	Retries     *int64   `json:"retries"`
 	DeadLetters *int64   `json:"dead_letters"`
@@ -54,8 +54,8 @@ func (m Member) String() string {
 	return fmt.Sprintf("%s (%s %s, from %s)", m.ClientID, m.Language, m.Version, m.Address)
 }
 
-// Span is the store times of the first and the last of some messages.
-type Span struct {
+// TimeRange is the store times of the first and the last of some messages.
+type TimeRange struct {
 	First time.Time `json:"first"`
 	Last  time.Time `json:"last"`
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // planApply plans exactly what a saved plan says.
-func planApply(ctx context.Context, site Site, saved *Record, options Options) (*Plan, error) {
+func planApply(ctx context.Context, site knownCluster, saved *Record, options Options) (*groupReset, error) {
 	p := newPlan(site, options, saved.Group, saved.Target)
 	p.Undoes = saved.Undoes
 	maps.Copy(p.Create, saved.Create)
@@ -30,7 +30,7 @@ func planApply(ctx context.Context, site Site, saved *Record, options Options) (
 
 // planResume plans the queues that a reset has not verified, or that a broker has lost again.
 // Where there are none, there is no plan.
-func planResume(ctx context.Context, site Site, begun *Record, options Options) (*Plan, error) {
+func planResume(ctx context.Context, site knownCluster, begun *Record, options Options) (*groupReset, error) {
 	p := newPlan(site, options, begun.Group, begun.Target)
 	p.Undoes = begun.Undoes
 	p.resumed = true
@@ -61,7 +61,7 @@ func planResume(ctx context.Context, site Site, begun *Record, options Options) 
 }
 
 // planUndo plans the way back to the offsets that a reset recorded.
-func planUndo(ctx context.Context, site Site, done *Record, options Options) (*Plan, error) {
+func planUndo(ctx context.Context, site knownCluster, done *Record, options Options) (*groupReset, error) {
 	p := newPlan(site, options, done.Group, Target{Kind: ToRecorded, Text: "the offsets before " + done.ID})
 	p.Undoes = done.ID
 	var back []Move
@@ -109,7 +109,7 @@ func nothingToDo(next, reason string, args ...any) error {
 }
 
 // adopt takes over some of a record's moves, once it has checked that their queues are still the same.
-func (p *Plan) adopt(ctx context.Context, record *Record, what string, moves []Move) error {
+func (p *groupReset) adopt(ctx context.Context, record *Record, what string, moves []Move) error {
 	if len(moves) == 0 {
 		return nothingToDo("Check --broker.", "%s has nothing to do on %s", what, words.List(p.options.Brokers))
 	}
@@ -147,7 +147,7 @@ func (p *Plan) adopt(ctx context.Context, record *Record, what string, moves []M
 
 // followOffsets deals with offsets that have moved since they were recorded. That is normal online
 // and for an undo. Otherwise somebody has used the group, and the plan no longer means what it said.
-func (p *Plan) followOffsets() error {
+func (p *groupReset) followOffsets() error {
 	if p.options.Online || p.Target.Kind == ToRecorded {
 		for i, move := range p.Queues {
 			// A queue at its target may be there by an earlier attempt, whose From is the one to keep.
@@ -185,7 +185,7 @@ func Offset(offset *int64) string {
 
 // Refresh reads the cluster again, as it must be after a prompt and just before an online reset.
 // The targets stay, and the counts follow the offsets. Call Check afterwards.
-func (p *Plan) Refresh(ctx context.Context) error {
+func (p *groupReset) Refresh(ctx context.Context) error {
 	p.site.Reader = p.site.Reader.next()
 	if err := p.findRoutes(ctx, p.Topics()); err != nil {
 		return err
@@ -207,4 +207,6 @@ func (p *Plan) Refresh(ctx context.Context) error {
 
 // followsEnd is set where latest means the end at the moment of writing: live members would
 // otherwise be sent back to where the end was during the preview.
-func (p *Plan) followsEnd() bool { return p.fresh && p.Target.Kind == ToLatest && len(p.Members) > 0 }
+func (p *groupReset) followsEnd() bool {
+	return p.fresh && p.Target.Kind == ToLatest && len(p.Members) > 0
+}

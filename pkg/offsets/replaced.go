@@ -15,7 +15,7 @@ import (
 // take its newest messages. An offset from before then names another message, or none.
 
 // resumptions says where a group really goes on in the queues that no longer hold what it had read.
-func (s Site) resumptions(
+func (s knownCluster) resumptions(
 	ctx context.Context, broker cluster.Broker, group string, at position,
 ) (map[cluster.Queue]cluster.Resumption, error) {
 	var positions []cluster.QueueOffset
@@ -30,7 +30,7 @@ func (s Site) resumptions(
 }
 
 // notePastEnd says where the counts of a group start whose queues no longer hold what it had read.
-func (p *Plan) notePastEnd(clusterName, name string, at position, queues []cluster.Queue) {
+func (p *groupReset) notePastEnd(clusterName, name string, at position, queues []cluster.Queue) {
 	for _, replaced := range []bool{true, false} {
 		var names []string
 		for _, queue := range queues {
@@ -46,7 +46,7 @@ func (p *Plan) notePastEnd(clusterName, name string, at position, queues []clust
 }
 
 // queuesWhere names the queues for which a test, which may ask their broker, holds.
-func (p *Plan) queuesWhere(test func(Move) (bool, error)) (names []string, err error) {
+func (p *groupReset) queuesWhere(test func(Move) (bool, error)) (names []string, err error) {
 	results, err := cluster.Each(p.Queues, test)
 	if err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func (p *Plan) queuesWhere(test func(Move) (bool, error)) (names []string, err e
 }
 
 // checkSameQueues refuses targets that were recorded, at a time, for messages that are no longer in their queues.
-func (p *Plan) checkSameQueues(ctx context.Context, what string, recorded time.Time) error {
+func (p *groupReset) checkSameQueues(ctx context.Context, what string, recorded time.Time) error {
 	names, err := p.queuesWhere(func(move Move) (bool, error) { return p.replaced(ctx, move, recorded) })
 	if err != nil || len(names) == 0 {
 		return err
@@ -71,7 +71,7 @@ func (p *Plan) checkSameQueues(ctx context.Context, what string, recorded time.T
 }
 
 // checkFileAge refuses a consumerOffset.json whose offsets lie after messages that are newer than the file.
-func (p *Plan) checkFileAge(ctx context.Context, path string) error {
+func (p *groupReset) checkFileAge(ctx context.Context, path string) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		return config.Errorf("%v", err)
@@ -101,7 +101,7 @@ func (p *Plan) checkFileAge(ctx context.Context, path string) error {
 }
 
 // replaced reports whether the messages before a move's target are provably others than when it was recorded.
-func (p *Plan) replaced(ctx context.Context, move Move, recorded time.Time) (bool, error) {
+func (p *groupReset) replaced(ctx context.Context, move Move, recorded time.Time) (bool, error) {
 	queue, held := move.queue(), p.now.ranges[move.queue()]
 	switch newest, known := p.now.newest[queue]; {
 	case move.Max <= held.Min && held.Max >= move.Max: // It was empty, or all that it held has expired.
@@ -123,7 +123,7 @@ func (p *Plan) replaced(ctx context.Context, move Move, recorded time.Time) (boo
 
 // storedAfter reports whether the message at an offset was stored after a time. If compaction has
 // removed it, the next one up to last counts. If the account may not read it, the queue's oldest does.
-func (p *Plan) storedAfter(ctx context.Context, queue cluster.Queue, offset, last int64, at time.Time) (bool, error) {
+func (p *groupReset) storedAfter(ctx context.Context, queue cluster.Queue, offset, last int64, at time.Time) (bool, error) {
 	stored, err := p.storedAt(ctx, queue, offset)
 	if cluster.IsRefused(err) {
 		return p.oldestAfter(ctx, queue, at)
@@ -131,7 +131,7 @@ func (p *Plan) storedAfter(ctx context.Context, queue cluster.Queue, offset, las
 	return stored.Found && stored.Offset <= last && stored.Time.After(at), err
 }
 
-func (p *Plan) oldestAfter(ctx context.Context, queue cluster.Queue, at time.Time) (bool, error) {
+func (p *groupReset) oldestAfter(ctx context.Context, queue cluster.Queue, at time.Time) (bool, error) {
 	oldest, err := p.site.Reader.OldestTime(ctx, p.site.broker(queue.BrokerName), queue)
 	if errors.Is(err, cluster.ErrDenied) {
 		return false, nil

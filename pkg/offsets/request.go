@@ -17,8 +17,8 @@ type Options struct {
 	Online bool
 	// Brokers narrows the reset to these brokers' queues.
 	Brokers []string
-	// NoSpans saves reading two messages of each queue, where nobody will see a preview.
-	NoSpans bool
+	// NoTimes saves reading two messages of each queue, where nobody will see a preview.
+	NoTimes bool
 	// MoreNotes, if set, adds to the notes of each group that has been planned.
 	MoreNotes func(*Record) []string
 	// WatchTimeout bounds the watch over live members. Zero is long enough for the official clients.
@@ -64,8 +64,8 @@ type Request struct {
 	// Zone is for the times in notes.
 	Zone *time.Location
 
-	// Source is the cluster of that group. Propose fills it in.
-	Source *Site
+	// source is the cluster of that group. Propose fills it in.
+	source *knownCluster
 }
 
 // concerns reports whether the request may move queues of a broker.
@@ -97,9 +97,9 @@ func Propose(ctx context.Context, session *change.Session, request Request) (*ch
 
 	errs := make([]error, len(clusters))
 	selections := cluster.Map(clusters, func(c *change.Cluster) *selection {
-		s := &selection{cluster: c, site: newSite(c), request: request}
+		s := &selection{cluster: c, site: newKnownCluster(c), request: request}
 		if request.Target.Cluster != c.Identity.Cluster {
-			s.request.Source = source
+			s.request.source = source
 		}
 		errs[slices.Index(clusters, c)] = s.selectGroups(ctx, several)
 		return s
@@ -120,7 +120,7 @@ func Propose(ctx context.Context, session *change.Session, request Request) (*ch
 }
 
 // openSource returns the cluster of a group that is followed, or nil where no other cluster is involved.
-func openSource(ctx context.Context, session *change.Session, name string) (*Site, error) {
+func openSource(ctx context.Context, session *change.Session, name string) (*knownCluster, error) {
 	settings := session.Settings()
 	if name == "" || len(settings) == 1 && settings[0].Name == name {
 		return nil, nil
@@ -129,16 +129,16 @@ func openSource(ctx context.Context, session *change.Session, name string) (*Sit
 	if err != nil {
 		return nil, err
 	}
-	source := newSite(c)
+	source := newKnownCluster(c)
 	return &source, source.requireWhole()
 }
 
 // NewKind describes resets to pkg/change.
 func NewKind(options Options) change.Kind {
-	var sites memo[*change.Cluster, Site]
-	planner := func(plan func(context.Context, Site, *Record, Options) (*Plan, error)) change.Planner {
+	var sites memo[*change.Cluster, knownCluster]
+	planner := func(plan func(context.Context, knownCluster, *Record, Options) (*groupReset, error)) change.Planner {
 		return func(ctx context.Context, c *change.Cluster, record change.Record) (change.Step, error) {
-			site, _ := sites.get(c, func() (Site, error) { return newSite(c), nil })
+			site, _ := sites.get(c, func() (knownCluster, error) { return newKnownCluster(c), nil })
 			return asStep(plan(ctx, site, record.(*Record), options))
 		}
 	}
@@ -149,7 +149,7 @@ func NewKind(options Options) change.Kind {
 }
 
 // asStep completes a group's plan.
-func asStep(p *Plan, err error) (change.Step, error) {
+func asStep(p *groupReset, err error) (change.Step, error) {
 	if p == nil || err != nil {
 		return nil, err
 	}

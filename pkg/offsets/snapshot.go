@@ -90,12 +90,12 @@ func unreachable(clusterName, server, cause string) error {
 	}
 }
 
-func (s Site) broker(name string) cluster.Broker {
+func (s knownCluster) broker(name string) cluster.Broker {
 	broker, _ := s.Identity.Broker(name)
 	return broker
 }
 
-func (s Site) brokersOf(queues []cluster.Queue) []cluster.Broker {
+func (s knownCluster) brokersOf(queues []cluster.Queue) []cluster.Broker {
 	names := map[string]bool{}
 	for _, queue := range queues {
 		names[queue.BrokerName] = true
@@ -107,7 +107,7 @@ func (s Site) brokersOf(queues []cluster.Queue) []cluster.Broker {
 	return brokers
 }
 
-func (s Site) brokersWhere(selected func(broker string) bool) []cluster.Broker {
+func (s knownCluster) brokersWhere(selected func(broker string) bool) []cluster.Broker {
 	var brokers []cluster.Broker
 	for _, broker := range s.Identity.Brokers {
 		if selected(broker.Name) {
@@ -121,7 +121,7 @@ func anyBroker(string) bool { return true }
 
 // requireMasters refuses while one of some brokers has no master. A slave's topics and offsets may
 // be a minute old, so it cannot even tell that the broker has no part in a reset.
-func (s Site) requireMasters(selected func(broker string) bool) error {
+func (s knownCluster) requireMasters(selected func(broker string) bool) error {
 	for _, broker := range s.brokersWhere(selected) {
 		if broker.Master == "" {
 			return unreachable(s.Identity.Cluster, "broker "+broker.Name, cluster.ErrNoMaster.Error())
@@ -131,7 +131,7 @@ func (s Site) requireMasters(selected func(broker string) bool) error {
 }
 
 // notWhole turns a view of the cluster that lacks a broker into a refusal.
-func (s Site) notWhole(err error) error {
+func (s knownCluster) notWhole(err error) error {
 	if !cluster.IsIncomplete(err) {
 		return err
 	}
@@ -143,7 +143,7 @@ func on(broker cluster.Broker, queues []cluster.Queue) []cluster.Queue {
 }
 
 // position reads where a group stands. Group "" has read nothing.
-func (s Site) position(ctx context.Context, name string, queues []cluster.Queue) (position, error) {
+func (s knownCluster) position(ctx context.Context, name string, queues []cluster.Queue) (position, error) {
 	parts, err := eachBroker(ctx, s.brokersOf(queues), func(broker cluster.Broker) (position, error) {
 		return s.positionOn(ctx, broker, name, on(broker, queues))
 	})
@@ -158,7 +158,7 @@ func (s Site) position(ctx context.Context, name string, queues []cluster.Queue)
 }
 
 // positionOn reads the offsets before the ranges, so that none of a busy group's lies beyond its range.
-func (s Site) positionOn(ctx context.Context, broker cluster.Broker, name string, queues []cluster.Queue) (at position, err error) {
+func (s knownCluster) positionOn(ctx context.Context, broker cluster.Broker, name string, queues []cluster.Queue) (at position, err error) {
 	at = newPosition()
 	if name != "" {
 		if at.offsets, err = s.Reader.StoredOffsets(ctx, broker, name, queues); err != nil {
@@ -180,7 +180,9 @@ func (s Site) positionOn(ctx context.Context, broker cluster.Broker, name string
 	return at, err
 }
 
-func (s Site) contents(ctx context.Context, broker cluster.Broker, queues []cluster.Queue) (map[cluster.Queue]cluster.Contents, error) {
+func (s knownCluster) contents(
+	ctx context.Context, broker cluster.Broker, queues []cluster.Queue,
+) (map[cluster.Queue]cluster.Contents, error) {
 	topics := map[string]bool{}
 	for _, queue := range queues {
 		topics[queue.Topic] = true
@@ -201,7 +203,7 @@ func (s Site) contents(ctx context.Context, broker cluster.Broker, queues []clus
 	return contents, err
 }
 
-func (p *Plan) queues() []cluster.Queue {
+func (p *groupReset) queues() []cluster.Queue {
 	queues := make([]cluster.Queue, len(p.Queues))
 	for i, move := range p.Queues {
 		queues[i] = move.queue()
@@ -210,7 +212,7 @@ func (p *Plan) queues() []cluster.Queue {
 }
 
 // look takes a new snapshot, and refuses a broadcast group.
-func (p *Plan) look(ctx context.Context) error {
+func (p *groupReset) look(ctx context.Context) error {
 	reader, queues := p.site.Reader, p.queues()
 	now := snapshot{online: group.Online{Name: p.Group}, serverSide: map[string]bool{}}
 	var settings []cluster.Settings
@@ -221,7 +223,9 @@ func (p *Plan) look(ctx context.Context) error {
 		return err
 	})
 	reading.Go(func() (err error) {
-		presences, err = eachBroker(ctx, p.brokers, func(broker cluster.Broker) (cluster.Presence, error) { return reader.Presence(ctx, broker, p.Group) })
+		presences, err = eachBroker(ctx, p.brokers, func(broker cluster.Broker) (cluster.Presence, error) {
+			return reader.Presence(ctx, broker, p.Group)
+		})
 		return err
 	})
 	reading.Go(func() (err error) {

@@ -20,11 +20,11 @@ const DefaultOverlap = 5 * time.Minute
 
 // takeOver aims at where a group on another cluster has got to. Offsets mean nothing there, so each
 // topic goes by time, and a bridged copy by the time of its original.
-func (p *Plan) takeOver(ctx context.Context, request Request) error {
-	p.Notes = append(p.Notes, request.Source.Notes...)
+func (p *groupReset) takeOver(ctx context.Context, request Request) error {
+	p.Notes = append(p.Notes, request.source.Notes...)
 	takeovers := map[string]*topicTakeover{}
 	for _, topic := range p.Topics() {
-		t := &topicTakeover{Plan: p, request: request, notBridgedThere: map[cluster.Queue]int64{}, notBridgedHere: map[cluster.Queue]int64{}}
+		t := &topicTakeover{groupReset: p, request: request, notBridgedThere: map[cluster.Queue]int64{}, notBridgedHere: map[cluster.Queue]int64{}}
 		if err := t.findEnds(ctx, topic); err != nil {
 			return err
 		}
@@ -33,7 +33,7 @@ func (p *Plan) takeOver(ctx context.Context, request Request) error {
 		}
 		takeovers[topic] = t
 	}
-	if err := p.noteLeftBehind(ctx, *request.Source, request.Source.brokersWhere(anyBroker), request.Target.Group); err != nil {
+	if err := p.noteLeftBehind(ctx, *request.source, request.source.brokersWhere(anyBroker), request.Target.Group); err != nil {
 		return err
 	}
 	if err := p.aimAtTimes(ctx, func(topic string) time.Time { return takeovers[topic].start }); err != nil {
@@ -47,12 +47,12 @@ func (p *Plan) takeOver(ctx context.Context, request Request) error {
 			return err
 		}
 	}
-	p.noteOverlap(request.Target.Group, request.Source.Identity.Cluster)
+	p.noteOverlap(request.Target.Group, request.source.Identity.Cluster)
 	return nil
 }
 
 // requireWhole refuses to follow a group on a cluster of which any broker has no master.
-func (s Site) requireWhole() error {
+func (s knownCluster) requireWhole() error {
 	err := s.requireMasters(anyBroker)
 	if refusal, ok := errors.AsType[*change.Refusal](err); ok {
 		refusal.Next = "Wait until it is back: the group may have messages there that it has not consumed."
@@ -62,7 +62,7 @@ func (s Site) requireWhole() error {
 
 // topicTakeover is the taking over of one topic.
 type topicTakeover struct {
-	*Plan
+	*groupReset
 	request Request
 	// source is the topic on the followed group's cluster, and target the one on the plan's.
 	source, target *bridgeEnd
@@ -77,7 +77,7 @@ type topicTakeover struct {
 
 // findEnds reads the topic's queues on both clusters.
 func (t *topicTakeover) findEnds(ctx context.Context, topic string) (err error) {
-	site := *t.request.Source
+	site := *t.request.source
 	t.source, err = site.bridgeEnd(ctx, topic)
 	if err != nil {
 		return err
@@ -129,7 +129,7 @@ func (t *topicTakeover) findStart(ctx context.Context) error {
 		t.note("On %s, %s has consumed %s up to %s. Less the overlap of %s, it starts here at %s.", source.Identity.Cluster, name, source.topic,
 			reached.In(zone).Format(config.TimeLayout), t.request.Overlap, t.start.In(zone).Format(config.TimeLayout))
 	}
-	t.followed, err = t.followedProgress(ctx, source.Site, name, at, source.queues)
+	t.followed, err = t.followedProgress(ctx, source.knownCluster, name, at, source.queues)
 	return err
 }
 

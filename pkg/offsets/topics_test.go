@@ -127,7 +127,7 @@ func TestQueuesBeyondReadQueueNumsAreResetAndCounted(t *testing.T) {
 		}
 
 		plan := o.preview("earliest", "-o", "json").want(0, "readQueueNums", "broker-a:3").record()
-		if plan.Replay != 36 || plan.Backlog() != 40 || plan.ReplaySpan == nil {
+		if plan.Replay != 36 || plan.Backlog() != 40 || plan.ReplayTimes == nil {
 			t.Errorf("the plan is %+v", plan)
 		}
 		o.execute("latest").want(4, "skips 4 messages")

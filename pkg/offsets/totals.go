@@ -9,7 +9,7 @@ type Totals struct {
 	// ReplayAtMost is set where Replay is an upper bound.
 	ReplayAtMost bool
 	// ReplayTimes and SkipTimes are nil unless every record that has such messages has their times.
-	ReplayTimes, SkipTimes *Span
+	ReplayTimes, SkipTimes *TimeRange
 	// Retries and DeadLetters are nil where any record's are.
 	Retries, DeadLetters *int64
 }
@@ -17,7 +17,7 @@ type Totals struct {
 // Sum adds up records.
 func Sum(records ...*Record) Totals {
 	total := Totals{Retries: new(int64), DeadLetters: new(int64)}
-	var replayTimes, skipTimes []*Span
+	var replayTimes, skipTimes []*TimeRange
 	for _, r := range records {
 		total.Queues += len(r.Queues)
 		total.Members += len(r.Members)
@@ -28,10 +28,10 @@ func Sum(records ...*Record) Totals {
 		total.Retries = addKnown(total.Retries, r.Retries)
 		total.DeadLetters = addKnown(total.DeadLetters, r.DeadLetters)
 		if r.Replay > 0 {
-			replayTimes = append(replayTimes, r.ReplaySpan)
+			replayTimes = append(replayTimes, r.ReplayTimes)
 		}
 		if r.Skip > 0 {
-			skipTimes = append(skipTimes, r.SkipSpan)
+			skipTimes = append(skipTimes, r.SkipTimes)
 		}
 	}
 	total.ReplayTimes = coverTimes(replayTimes)
@@ -47,7 +47,7 @@ func addKnown(a, b *int64) *int64 {
 }
 
 // coverTimes runs from the first to the last of all the times. It is nil where any is unknown.
-func coverTimes(all []*Span) *Span {
+func coverTimes(all []*TimeRange) *TimeRange {
 	if len(all) == 0 || slices.Contains(all, nil) {
 		return nil
 	}

@@ -40,9 +40,9 @@ func (s snapshot) holder(queue cluster.Queue) (holder group.Member, state cluste
 
 // watchMembers follows the queues that live members hold, until each is verified or time is up.
 // It returns the offsets that were committed when they were verified.
-func (p *Plan) watchMembers(ctx context.Context, writer *cluster.Writer) (reached map[cluster.Queue]int64) {
+func (p *groupReset) watchMembers(ctx context.Context, writer *cluster.Writer) (reached map[cluster.Queue]int64) {
 	trackers := map[*Move]*tracker{}
-	extra := time.Duration(max(len(p.notices)-1, 0)) * clientPause
+	extra := time.Duration(max(p.site.notices.most(p.Members)-1, 0)) * clientPause
 	for i := range p.Queues {
 		if move := &p.Queues[i]; move.Reason == reasonWatching {
 			trackers[move] = p.newTracker(*move)
@@ -80,7 +80,7 @@ func (p *Plan) watchMembers(ctx context.Context, writer *cluster.Writer) (reache
 	return reached
 }
 
-func (p *Plan) newTracker(move Move) *tracker {
+func (p *groupReset) newTracker(move Move) *tracker {
 	holder, state, held := p.now.holder(move.queue())
 	if state.Offset < 0 { // The member has not read its offset yet.
 		state.Offset = p.now.backlog(move.queue()).Next
@@ -96,7 +96,7 @@ func (p *Plan) newTracker(move Move) *tracker {
 // of two queues end together, rocketmq-client-go's commit of one erases the other's target unsent.
 // With a reset pending, the broker gives out the target whatever was committed. The member then
 // pauses once more, but with no old offset left to go back to.
-func (p *Plan) repeatWrites(ctx context.Context, writer *cluster.Writer, trackers map[*Move]*tracker) {
+func (p *groupReset) repeatWrites(ctx context.Context, writer *cluster.Writer, trackers map[*Move]*tracker) {
 	moves := slices.Collect(maps.Keys(trackers))
 	moves = slices.DeleteFunc(moves, func(move *Move) bool { return !trackers[move].atRisk(time.Now()) })
 	cluster.Map(moves, func(move *Move) struct{} {
@@ -108,7 +108,7 @@ func (p *Plan) repeatWrites(ctx context.Context, writer *cluster.Writer, tracker
 }
 
 // watchOnce takes one observation of every queue whose broker answers, and reports whether a member did not.
-func (p *Plan) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (silent bool) {
+func (p *groupReset) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (silent bool) {
 	reader := p.site.Reader.Reader
 	committed := cluster.Map(p.brokers, func(broker cluster.Broker) map[*Move]int64 {
 		var moves []*Move
@@ -157,7 +157,7 @@ func (p *Plan) watchOnce(ctx context.Context, trackers map[*Move]*tracker) (sile
 }
 
 // newReceipt reports whether a member has obeyed a reset to the move's target since the write.
-func (p *Plan) newReceipt(member group.Member, move Move) bool {
+func (p *groupReset) newReceipt(member group.Member, move Move) bool {
 	receipt, offset := member.Info.Receipt(move.queue())
 	for _, earlier := range p.now.online.Members {
 		if earlier.ClientID == member.ClientID && earlier.Info != nil {

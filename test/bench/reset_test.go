@@ -67,6 +67,10 @@ func compareResets(b *testing.B, c *testbed.Cluster, queueCount, perQueue int, r
 			return via.MQAdminCommand(b, "resetOffsetByTime", "-g", group, "-t", topic, "-s", middle)
 		}),
 	)
+	reportResets(b, results)
+}
+
+func reportResets(b *testing.B, results map[string][]Usage) {
 	own := Median(results["mqdual"], func(u Usage) time.Duration { return u.Exit })
 	peer := Median(results["mqadmin"], func(u Usage) time.Duration { return u.LastLine })
 	b.ReportMetric(0, "ns/op")
@@ -90,4 +94,80 @@ func eachQueue(queues []wire.Queue, prepare func(wire.Queue)) {
 		})
 	}
 	preparing.Wait()
+}
+
+// BenchmarkResetGroups rewinds many stopped groups of 8 queues in one command, beside mqadmin rewinding one.
+// Each group has a retry topic, as one that has run does.
+func BenchmarkResetGroups(b *testing.B) {
+	v4, v5 := testbed.BenchmarkPair(b)
+	for _, size := range []groupsSize{{100, 1, 0}, {100, 100, 0}, {1000, 10, 0}, {100, 10, 20 * time.Millisecond}} {
+		for _, c := range []*testbed.Cluster{v4, v5} {
+			b.Run(fmt.Sprintf("%dgroups_%dtopics+%s/%s", size.groups, size.topics, size.roundTrip, c.Version), func(b *testing.B) {
+				compareGroupResets(b, c, size)
+			})
+		}
+	}
+}
+
+type groupsSize struct {
+	groups, topics int
+	roundTrip      time.Duration
+}
+
+func compareGroupResets(b *testing.B, c *testbed.Cluster, size groupsSize) {
+	const queueCount, perPart = 8, 25
+	topics := make([]string, size.topics)
+	for i := range topics {
+		topics[i] = c.Topic(b, queueCount)
+	}
+	// A group stands at the end of one part, and is sent to the end of the other.
+	var partEnds []string
+	for range 3 {
+		for _, topic := range topics {
+			eachQueue(c.Queues(b, topic), func(queue wire.Queue) { c.SendTo(b, queue, testbed.Numbered(perPart, "A")...) })
+		}
+		partEnds = append(partEnds, strconv.FormatInt(time.Now().UnixMilli()+1, 10))
+		time.Sleep(5 * time.Millisecond)
+	}
+	addGroup := func(group, topic string) {
+		c.CreateGroup(b, group)
+		c.CreateTopic(b, "%RETRY%"+group, 1)
+		for _, queue := range c.Queues(b, topic) {
+			c.SetOffset(b, group, queue, 3*perPart)
+		}
+	}
+	prefix, single := testbed.Unique("many")+"_", testbed.Unique("one")
+	for i := range size.groups {
+		addGroup(prefix+strconv.Itoa(i), topics[i%len(topics)])
+	}
+	addGroup(single, topics[0])
+	via := c
+	if size.roundTrip > 0 {
+		via = testbed.Attach(b, c.Version, Distant(b, c, size.roundTrip))
+	}
+	// The runs take turns between two targets, so that each moves every queue.
+	rewind := func(name, checked, topic string, command func(target string) *exec.Cmd) Contender[Usage] {
+		runs := 0
+		return Contender[Usage]{name, func() Usage {
+			part := runs % 2
+			runs++
+			usage := Measure(b, command(partEnds[part]))
+			got, want := c.Committed(b, checked, topic), int64(queueCount*perPart*(part+1))
+			// On 4.x, mqadmin may land one message early in each queue.
+			if usage.Code != 0 || got > want || got < want-queueCount || name == "mqdual" && got != want {
+				b.Fatalf("%s left the offsets at %d in all, want %d:\n%s%s", name, got, want, usage.Stdout, usage.Stderr)
+			}
+			return usage
+		}}
+	}
+	last := size.groups - 1
+	reportResets(b, Interleave(
+		rewind("mqdual", prefix+strconv.Itoa(last), topics[last%len(topics)], func(target string) *exec.Cmd {
+			return testbed.Command(b, "reset", "-n", "c="+via.NameServer(), "--cluster", "c", "-g", prefix+"*",
+				"--to", target, "--execute", "--confirm", "c", "--allow-skip", "--max-replay", "1000000")
+		}),
+		rewind("mqadmin", single, topics[0], func(target string) *exec.Cmd {
+			return via.MQAdminCommand(b, "resetOffsetByTime", "-g", single, "-t", topics[0], "-s", target)
+		}),
+	))
 }

@@ -94,32 +94,44 @@ var commands = []command{{
 	isTrue: func(_ *testing.T, s *site, p *testbed.Process) bool {
 		return isCount(p, "replay", len(s.stored)-len(s.unread))
 	},
-}, {
-	name: "reset", line: line("reset --cluster site -g {reset} -t {topic} --to latest --execute --confirm site --allow-skip"), exit: exits(0),
-	isTrue: func(t *testing.T, s *site, _ *testbed.Process) bool {
-		return s.Committed(t, s.groups["reset"], s.topic) == int64(len(s.stored))
-	},
-	wroteNothing: func(t *testing.T, s *site) bool {
-		return s.Committed(t, s.groups["reset"], s.topic) == s.Committed(t, s.groups["read"], s.topic)
-	},
-}, {
-	name: "run", line: line("run --only print --until-drained"), hurry: "--give-up-after 3s", exit: exits(0),
-	after:  func(s *site, p *testbed.Process) { s.delivered = append(s.delivered, printed(p)...) },
-	isTrue: func(_ *testing.T, s *site, _ *testbed.Process) bool { return sameSet(s.delivered, bodies(s.unread)) },
-}, {
-	name: "bridge", line: line("run --only bridge --until-drained"), hurry: "--give-up-after 3s", exit: exits(0),
-	isTrue: func(t *testing.T, s *site, _ *testbed.Process) bool {
-		// A broker confirms a message before it can be pulled.
-		testbed.Eventually(t, "the copies", func() bool { return len(bodiesOn(t, s.copies, s.bridged)) >= len(s.unread) })
-		return sameSet(bodiesOn(t, s.copies, s.bridged), bodies(s.unread))
-	},
-}, {
-	name: "lint --live", line: line("lint --live --cluster site -g {read} -o json"),
-	exit: func(s *site) int { return s.lintExit },
-	isTrue: func(t *testing.T, s *site, p *testbed.Process) bool {
-		return field(p, "clusters.0.complete").Bool() && isCount(p, "clusters.0.brokers.#", len(s.Masters(t)))
-	},
-}}
+}, skipsAll("reset", "reset --cluster site -g {reset} -t {topic} --to latest --execute --confirm site --allow-skip"),
+	skipsAll("undo", "undo {undo.json} --cluster site --confirm site --allow-skip"),
+	skipsAll("resume", "resume {resume.json} --cluster site --confirm site --allow-skip --online"), {
+		name: "reset of a glob", exit: exits(0), line: line("reset --cluster site -g {read}* --to earliest -o json"),
+		isTrue: func(_ *testing.T, s *site, p *testbed.Process) bool {
+			return isCount(p, "steps.#", 1) && isCount(p, "replay", len(s.stored)-len(s.unread))
+		},
+	}, {
+		name: "run", line: line("run --only print --until-drained"), hurry: "--give-up-after 3s", exit: exits(0),
+		after:  func(s *site, p *testbed.Process) { s.delivered = append(s.delivered, printed(p)...) },
+		isTrue: func(_ *testing.T, s *site, _ *testbed.Process) bool { return sameSet(s.delivered, bodies(s.unread)) },
+	}, {
+		name: "bridge", line: line("run --only bridge --until-drained"), hurry: "--give-up-after 3s", exit: exits(0),
+		isTrue: func(t *testing.T, s *site, _ *testbed.Process) bool {
+			// A broker confirms a message before it can be pulled.
+			testbed.Eventually(t, "the copies", func() bool { return len(bodiesOn(t, s.copies, s.bridged)) >= len(s.unread) })
+			return sameSet(bodiesOn(t, s.copies, s.bridged), bodies(s.unread))
+		},
+	}, {
+		name: "lint --live", line: line("lint --live --cluster site -g {read} -o json"),
+		exit: func(s *site) int { return s.lintExit },
+		isTrue: func(t *testing.T, s *site, p *testbed.Process) bool {
+			return field(p, "clusters.0.complete").Bool() && isCount(p, "clusters.0.brokers.#", len(s.Masters(t)))
+		},
+	}}
+
+// skipsAll is a command that moves the group of its name to the end of every queue.
+func skipsAll(name, text string) command {
+	return command{
+		name: name, line: line(text), exit: exits(0),
+		isTrue: func(t *testing.T, s *site, _ *testbed.Process) bool {
+			return s.Committed(t, s.groups[name], s.topic) == int64(len(s.stored))
+		},
+		wroteNothing: func(t *testing.T, s *site) bool {
+			return s.Committed(t, s.groups[name], s.topic) == s.Committed(t, s.groups["read"], s.topic)
+		},
+	}
+}
 
 func bodiesOn(t *testing.T, c *testbed.Cluster, topic string) (bodies []string) {
 	for _, m := range readAll(t, c, topic) {
@@ -146,6 +158,7 @@ func (s *site) everyCommand(t *testing.T, want expectation) {
 	hidden := func(c command) bool {
 		return slices.Contains(want.hiddenFrom, "*") && !slices.Contains(want.except, c.name) || slices.Contains(want.hiddenFrom, c.name)
 	}
+	s.writeRecords(t)
 	processes := make([]*testbed.Process, len(commands))
 	for i, c := range commands {
 		line := c.line(s)

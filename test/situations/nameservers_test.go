@@ -8,7 +8,7 @@ import (
 )
 
 // writers are the commands that one silent name server must not block.
-var writers = []string{"reset preview", "reset", "dlq redrive"}
+var writers = []string{"reset preview", "reset", "reset of a glob", "undo", "resume", "dlq redrive"}
 
 func TestASecondNameServerThatGivesNoAnswer(t *testing.T) {
 	t.Parallel()

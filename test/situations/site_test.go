@@ -7,9 +7,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/message"
+	"github.com/mqdual/mqdual/pkg/offsets"
 	"github.com/mqdual/mqdual/test/testbed"
 )
 
@@ -45,7 +48,7 @@ type site struct {
 	lintExit int
 }
 
-var groupRoles = []string{"read", "run", "bridge", "reset", "redrive"}
+var groupRoles = []string{"read", "run", "bridge", "reset", "undo", "resume", "redrive"}
 
 func newSite(t *testing.T, c *testbed.Cluster, nameServers string, affected func(wire.Queue) bool) *site {
 	s := &site{Cluster: c, topic: c.Topic(t, queuesPerBroker), groups: map[string]string{}, folder: t.TempDir(), nameServers: nameServers}
@@ -109,11 +112,37 @@ func (s *site) lose(queues func(wire.Queue) bool) {
 	}
 }
 
+// writeRecords writes the records of two interrupted resets. Undoing the one and resuming the other
+// each lead to the end of every queue.
+func (s *site) writeRecords(t *testing.T) {
+	ends := map[wire.Queue]int64{}
+	for _, m := range s.stored {
+		ends[m.Queue] = max(ends[m.Queue], m.Offset+1)
+	}
+	header := change.Header{Schema: 1, ID: "20270102-100000-3f9a1c", Status: change.Started, Time: time.Now()}
+	for _, server := range s.Brokers {
+		header.Brokers = append(header.Brokers, change.Broker{Name: server.Name, Master: server.Address})
+	}
+	for _, role := range []string{"undo", "resume"} {
+		record := offsets.Record{Header: header, Group: s.groups[role]}
+		for queue, end := range ends {
+			move := offsets.Move{Topic: queue.Topic, Broker: queue.BrokerName, Queue: queue.QueueID, From: &end, Max: end, Status: change.Unverified}
+			if role == "resume" {
+				move.From, move.To = new(int64), end
+			}
+			record.Queues = append(record.Queues, move)
+		}
+		if err := os.WriteFile(filepath.Join(s.folder, role+".json"), wire.Marshal(record), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 // start runs mqdual in the operator's folder. In the line, {topic} and {ROLE} stand for those names.
 func (s *site) start(t *testing.T, line string) *testbed.Process {
 	names := []string{"{topic}", s.topic}
 	for role, group := range s.groups {
-		names = append(names, "{"+role+"}", group)
+		names = append(names, "{"+role+"}", group, "{"+role+".json}", filepath.Join(s.folder, role+".json"))
 	}
 	cmd := testbed.Command(t, strings.Fields(strings.NewReplacer(names...).Replace(line))...)
 	cmd.Env = append(cmd.Env, "MQDUAL_STATE="+filepath.Join(s.folder, "state"))

@@ -13,7 +13,8 @@ func allQueues(wire.Queue) bool { return true }
 
 // topicReaders are the commands whose answer depends on the topic's own queues.
 var topicReaders = []string{
-	"lag", "lag --max-lag", "lag --wait", "peek", "peek --from", "peek --key", "peek --id", "reconcile", "reset preview", "reset", "run", "bridge",
+	"lag", "lag --max-lag", "lag --wait", "peek", "peek --from", "peek --key", "peek --id", "reconcile",
+	"reset preview", "reset", "reset of a glob", "undo", "resume", "run", "bridge",
 }
 
 func TestTopics(t *testing.T) {

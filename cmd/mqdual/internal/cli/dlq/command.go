@@ -113,8 +113,14 @@ func (s *Selection) addFlags(command *cobra.Command) {
 	flags.Int64Var(&s.Filter.Limit, "limit", 0, "only the first `N`")
 }
 
-// checkFlags splits the tags, and keeps an unset variable in a script from widening the selection to everything.
+// checkFlags also splits the tags. An unset variable in a script must not widen the selection to everything.
 func (s *Selection) checkFlags(command *cobra.Command) error {
+	if s.Group == "" {
+		return config.Errorf("name the group with -g; 'mqdual lag' shows which groups have dead letters")
+	}
+	if config.CheckTopicName("", s.Group) != nil {
+		return config.Errorf("-g: %q is not a group's name", s.Group)
+	}
 	s.Filter.Tags = message.ParseTags(strings.Join(s.Filter.Tags, "||")).Tags
 	if command.Flags().Changed("limit") && s.Filter.Limit < 1 {
 		return config.Errorf("--limit must be 1 or more; leave it out to select all")

@@ -17,14 +17,8 @@ type Selection struct {
 	Filter   dlq.Filter
 }
 
-// parse checks the selection, and returns its group and its whole filter.
+// parse returns the group and the whole filter.
 func (s Selection) parse(zone *time.Location) (group string, filter dlq.Filter, err error) {
-	if s.Group == "" {
-		return "", filter, config.Errorf("name the group with -g; 'mqdual lag' shows which groups have dead letters")
-	}
-	if config.CheckTopicName("", s.Group) != nil {
-		return "", filter, config.Errorf("-g: %q is not a group's name", s.Group)
-	}
 	filter = s.Filter
 	filter.From, err = parseBound("--from", s.From, zone)
 	if err != nil {

@@ -108,7 +108,7 @@ func notesOf(entry *change.Entry) []string {
 	return notes
 }
 
-func (v *view) describeMessages(count int64, times *offsets.Span, stress func(string) string) string {
+func (v *view) describeMessages(count int64, times *offsets.TimeRange, stress func(string) string) string {
 	if count == 0 {
 		return "nothing"
 	}

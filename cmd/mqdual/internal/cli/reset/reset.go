@@ -64,7 +64,7 @@ func run(ctx context.Context, env *base.Env, options Options) error {
 	}
 	var v *view
 	request.Options, v = options.Kind.open(session)
-	request.NoSpans = options.Execute && session.Unattended()
+	request.NoTimes = options.Execute && session.Unattended()
 	plan, err := offsets.Propose(ctx, session.Session, request)
 	if err != nil {
 		return err

@@ -91,8 +91,8 @@ func (v *view) deduplicationNotes(record *offsets.Record) (notes []string) {
 		return nil
 	}
 	since := "TIME"
-	if record.ReplaySpan != nil {
-		since = record.ReplaySpan.First.In(v.Zone).Format(time.RFC3339)
+	if record.ReplayTimes != nil {
+		since = record.ReplayTimes.First.In(v.Zone).Format(time.RFC3339)
 	} else if record.Target.Time != nil {
 		since = record.Target.Time.In(v.Zone).Format(time.RFC3339)
 	}
@@ -124,8 +124,8 @@ func (v *view) Conclude(result *change.Result) error {
 	verdict := v.Env.Palette(v.Env.Err).Good("Verified")
 	switch {
 	case unconfirmed > 0 && !result.Recorded:
-		return errors.Join(base.ExitUnconfirmed,
-			fmt.Errorf("the offsets are at their targets, but NOT confirmed:\n%sTo finish it, run this command again", describeFailure(result.Entry)))
+		const failure = "the offsets are at their targets, but NOT confirmed:\n%sTo finish it, run this command again"
+		return errors.Join(base.ExitUnconfirmed, fmt.Errorf(failure, describeFailure(result.Entry)))
 	case unconfirmed > 0:
 		resume := v.CommandLine(result.Entry, "reset", "resume", result.ID)
 		return errors.Join(base.ExitUnconfirmed, fmt.Errorf("reset %s is NOT confirmed on %d of %s:\n%sTo finish it: %s\nTo revert it: %s",
