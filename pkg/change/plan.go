@@ -3,12 +3,10 @@ package change
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
@@ -157,36 +155,9 @@ func (p *Plan) eachStep(call func(*plannedStep) error) error {
 	if !p.entry.List {
 		return errors.Join(errs...)
 	}
-	return p.joinStepErrors(errs)
-}
-
-// joinStepErrors gives each error once, after the names of the steps that it is for.
-func (p *Plan) joinStepErrors(errs []error) error {
-	const mostShown = 10
-	var distinct []error
-	steps := map[string][]string{}
-	for i, err := range errs {
-		if err == nil {
-			continue
-		}
-		text := err.Error()
-		if steps[text] == nil {
-			distinct = append(distinct, err)
-		}
-		steps[text] = append(steps[text], p.steps[i].Subject.Name+" on "+p.steps[i].Cluster.Identity.Cluster)
+	names := make([]string, len(p.steps))
+	for i, step := range p.steps {
+		names[i] = step.Subject.Name + " on " + step.Cluster.Identity.Cluster
 	}
-	var joined []error
-	var further []string
-	for i, err := range distinct {
-		names := steps[err.Error()]
-		if i < mostShown {
-			joined = append(joined, fmt.Errorf("%s: %w", words.List(names), err))
-		} else {
-			further = append(further, names...)
-		}
-	}
-	if len(further) > 0 {
-		joined = append(joined, fmt.Errorf("likewise %s, the first with: %w", words.List(further), distinct[mostShown]))
-	}
-	return errors.Join(joined...)
+	return joinStepErrors(names, errs)
 }

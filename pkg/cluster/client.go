@@ -32,8 +32,9 @@ type Reader struct {
 	nameServers *nameServers
 	seen        *seenStore
 	// clientCalls orders the requests that brokers relay to clients.
-	clientCalls clientCalls
-	logSearches logSearches
+	clientCalls  clientCalls
+	logSearches  logSearches
+	offsetTables offsetTables
 }
 
 // NewReader opens no socket until the first call.

@@ -62,7 +62,7 @@ func (r *Reader) StoredOffsets(ctx context.Context, broker Broker, group string,
 		offset, found := replies[i].offset, replies[i].found
 		if replies[i].perhapsInvented {
 			if all == nil {
-				all, err = r.AllOffsets(ctx, broker)
+				all, err = r.latestOffsets(ctx, broker)
 				if err != nil {
 					return nil, err
 				}

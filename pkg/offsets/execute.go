@@ -2,6 +2,7 @@ package offsets
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -47,7 +48,6 @@ func (p *groupReset) Snapshot() change.Record {
 // Begin marks every queue as it must stand in the journal if the process is killed.
 func (p *groupReset) Begin() {
 	p.begun = true
-	p.site.notices.add(p.Members, len(p.notices))
 	mark(p.moves(), change.Unverified, "the reset was interrupted")
 }
 
@@ -61,19 +61,33 @@ func (p *groupReset) moves() []*Move {
 
 // Write sends the new offsets, to all brokers side by side.
 func (p *groupReset) Write(ctx context.Context, writer *cluster.Writer) {
-	switch {
-	case !p.resumed && !p.Changes():
+	if !p.resumed && !p.Changes() {
 		mark(p.moves(), change.Verified, "")
 		if p.begun {
 			p.note("Every queue was at its target already, so nothing was moved.")
 		} else {
 			p.note("Every queue was at its target already, so nothing was moved or recorded.")
 		}
-	case ctx.Err() != nil && !p.resumed:
-		mark(p.moves(), change.Failed, "the reset was interrupted before it came to this group")
-	default:
-		p.writes = cluster.Map(p.brokers, func(broker cluster.Broker) brokerWrite { return p.resetBroker(ctx, writer, broker) })
+		return
 	}
+	unlock, err := p.lockClients(ctx)
+	defer unlock()
+	if ctx.Err() != nil {
+		err = errors.New("the reset was interrupted")
+	}
+	if err != nil {
+		mark(p.moves(), p.unwritten(), "it was not written: "+err.Error())
+		return
+	}
+	p.writes = cluster.Map(p.brokers, func(broker cluster.Broker) brokerWrite { return p.resetBroker(ctx, writer, broker) })
+}
+
+// unwritten is the status of a queue that this attempt has not written.
+func (p *groupReset) unwritten() change.Status {
+	if p.resumed {
+		return change.Unverified // An earlier attempt may have written it.
+	}
+	return change.Failed
 }
 
 // ReadBack verifies every queue: at its broker, with the member that holds it, and on the replicas.
@@ -148,11 +162,7 @@ func (p *groupReset) write(ctx context.Context, writer *cluster.Writer, broker c
 	if p.now.serverSide[broker.Name] {
 		set = writer.ResetQueue
 	}
-	unwritten := change.Failed
-	if p.resumed {
-		unwritten = change.Unverified // An earlier attempt may have written it.
-	}
-	mark(moves, unwritten, "it was not written, as another write to this broker had failed")
+	mark(moves, p.unwritten(), "it was not written, as another write to this broker had failed")
 	_, err := cluster.Each(moves, func(move *Move) (_ struct{}, err error) {
 		if p.changes(*move) {
 			err = set(ctx, broker, p.Group, move.queue(), move.To)

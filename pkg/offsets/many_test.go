@@ -254,25 +254,8 @@ func TestAPlanOfManyGroupsIsSavedAppliedAndUndoneInParts(t *testing.T) {
 func TestOnlineGroupsAreWatchedSideBySide(t *testing.T) {
 	t.Parallel()
 	_, c := testbed.Pair(t)
-	resetLiveGroups(t, c, 12)
-}
-
-// resetLiveGroups rewinds groups whose members share one Java 4 client.
-func resetLiveGroups(t *testing.T, c *testbed.Cluster, count int) {
-	o := newOperator(t, c, 10, 10, 10)
-	prefix := testbed.Unique("live") + "_"
-	var groups []*operator
-	for i := range count {
-		group := *o
-		group.group = fmt.Sprint(prefix, i)
-		c.CreateGroup(t, group.group)
-		group.fill(0, 10, 10)
-		groups = append(groups, &group)
-	}
-	c.Crowd(t, prefix, o.topic, count)
-	for _, group := range groups {
-		testbed.Eventually(t, "a member on every queue", func() bool { return group.holders() > 0 })
-	}
+	const count = 12
+	o, args := newLiveGroups(t, c, count)
 	var mu sync.Mutex
 	written := map[string]bool{}
 	o.throughRelay().on(wire.Reset, func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
@@ -287,10 +270,25 @@ func resetLiveGroups(t *testing.T, c *testbed.Cluster, count int) {
 		})
 		return forward()
 	})
-	args := []string{"--cluster", "prod", "-g", prefix + "*", "--to", "earliest", "--execute", "--confirm", "prod"}
-	o.run(args...).want(4, "live member")
-	result := o.run(append(args, "--online", "-o", "json")...).want(0).entry()
-	if replay, _ := result.Totals(); len(result.Steps) != count || replay != int64(20*count) {
-		t.Errorf("%d groups replay %d", len(result.Steps), replay)
+	o.run(args...).want(4, "live member", "and likewise")
+	o.run(append(args, "--online")...).want(0, "240 messages", "Verified on 24 queues of 12 groups")
+}
+
+// newLiveGroups starts groups whose members share Java 4 clients. args rewind them all.
+func newLiveGroups(t *testing.T, c *testbed.Cluster, count int) (_ *operator, args []string) {
+	o := newOperator(t, c, 10, 10, 10)
+	prefix := testbed.Unique("live") + "_"
+	var groups []*operator
+	for i := range count {
+		group := *o
+		group.group = fmt.Sprint(prefix, i)
+		c.CreateGroup(t, group.group)
+		group.fill(0, 10, 10)
+		groups = append(groups, &group)
 	}
+	c.Crowd(t, prefix, o.topic, count)
+	for _, group := range groups {
+		testbed.Eventually(t, "a member on every queue", func() bool { return group.holders() > 0 })
+	}
+	return o, []string{"--cluster", "prod", "-g", prefix + "*", "--to", "earliest", "--execute", "--confirm", "prod"}
 }

@@ -16,23 +16,6 @@ type notice struct {
 	millis        int64
 }
 
-// noticeCounts has the number of notices for each client id. A Java 4 client works through the notices
-// of all its groups one after the other. All are added before the first is sent, so it needs no lock.
-type noticeCounts map[string]int
-
-func (c noticeCounts) add(members []Member, notices int) {
-	for _, member := range members {
-		c[member.ClientID] += notices
-	}
-}
-
-func (c noticeCounts) most(members []Member) (notices int) {
-	for _, member := range members {
-		notices = max(notices, c[member.ClientID])
-	}
-	return notices
-}
-
 // noticeMoves lists the moves that need a notice, one list for each broker and topic.
 func (p *groupReset) noticeMoves() (lists [][]*Move) {
 	if !p.options.Online {
@@ -52,6 +35,33 @@ func (p *groupReset) noticeMoves() (lists [][]*Move) {
 		lists[index[key]] = append(lists[index[key]], move)
 	}
 	return lists
+}
+
+// topicsMovedWhole finds the topics of some moves that take a notice, which also moves their other queues.
+func (p *groupReset) topicsMovedWhole(ctx context.Context, moves []Move) (map[notice]bool, error) {
+	whole := map[notice]bool{}
+	if !p.options.Online {
+		return whole, nil
+	}
+	var queues []cluster.Queue
+	for _, move := range moves {
+		queues = append(queues, move.queue())
+	}
+	noticed, err := eachBroker(ctx, p.site.brokersOf(queues), func(broker cluster.Broker) ([]cluster.Queue, error) {
+		settings, err := p.site.Reader.Settings(ctx, broker)
+		if err != nil || settings.ServerSideReset {
+			return nil, err
+		}
+		presence, err := p.site.Reader.Presence(ctx, broker, p.Group)
+		if len(presence.Connections) == 0 {
+			return nil, err
+		}
+		return on(broker, queues), err
+	})
+	for _, queue := range slices.Concat(noticed...) {
+		whole[notice{broker: queue.BrokerName, topic: queue.Topic}] = true
+	}
+	return whole, err
 }
 
 func (p *groupReset) changesAny(moves []*Move) bool {

@@ -22,12 +22,12 @@ type knownCluster struct {
 	Reader   *sharedReader
 	Identity change.Identity
 	Notes    []string
-	// notices counts what each client is sent, by all groups of the reset together.
-	notices noticeCounts
+	// clients is shared by all groups of a reset.
+	clients *clientLocks
 }
 
 func newKnownCluster(c *change.Cluster) knownCluster {
-	return knownCluster{Reader: newSharedReader(c.Reader), Identity: c.Identity, Notes: c.Notes, notices: noticeCounts{}}
+	return knownCluster{Reader: newSharedReader(c.Reader), Identity: c.Identity, Notes: c.Notes, clients: &clientLocks{}}
 }
 
 // groupReset is one group's part of a reset, as a change.Step: its Record, and what is known of its cluster.

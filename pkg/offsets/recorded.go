@@ -39,9 +39,16 @@ func planResume(ctx context.Context, site knownCluster, begun *Record, options O
 	if err != nil {
 		return nil, err
 	}
+	finished := func(move Move) bool {
+		return move.Status == change.Verified && !lost[move.queue()] || !p.selected(move.Broker)
+	}
+	whole, err := p.topicsMovedWhole(ctx, slices.DeleteFunc(slices.Clone(begun.Queues), finished))
+	if err != nil {
+		return nil, err
+	}
 	var open []Move
 	for _, move := range begun.Queues {
-		if move.Status == change.Verified && !lost[move.queue()] || !p.selected(move.Broker) {
+		if finished(move) && !whole[notice{broker: move.Broker, topic: move.Topic}] {
 			p.settled = append(p.settled, move)
 		} else {
 			open = append(open, move)

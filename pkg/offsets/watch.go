@@ -42,7 +42,7 @@ func (s snapshot) holder(queue cluster.Queue) (holder group.Member, state cluste
 // It returns the offsets that were committed when they were verified.
 func (p *groupReset) watchMembers(ctx context.Context, writer *cluster.Writer) (reached map[cluster.Queue]int64) {
 	trackers := map[*Move]*tracker{}
-	extra := time.Duration(max(p.site.notices.most(p.Members)-1, 0)) * clientPause
+	extra := time.Duration(max(len(p.notices)-1, 0)) * clientPause
 	for i := range p.Queues {
 		if move := &p.Queues[i]; move.Reason == reasonWatching {
 			trackers[move] = p.newTracker(*move)

@@ -58,9 +58,11 @@ func (v *view) Starting(entry *change.Entry) {
 	if !v.Unattended() {
 		return
 	}
+	named := map[offsets.Member]bool{}
 	for _, record := range recordsOf(entry) {
 		for _, member := range record.Members {
-			if record.Status == change.Started {
+			if record.Status == change.Started && !named[member] {
+				named[member] = true
 				fmt.Fprintln(v.Env.Err, "Moving member", ui.Safe(member.String()))
 			}
 		}
@@ -72,6 +74,9 @@ func (v *view) watching(progress offsets.Progress) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	switch {
+	case !v.watched && v.running.List:
+		fmt.Fprintf(v.Env.Err, "Reset %s has begun. Watching the members for up to %s a group; do not stop or restart them until it ends.\n",
+			v.running.ID, progress.Timeout)
 	case !v.watched:
 		fmt.Fprintf(v.Env.Err, "Reset %s is written. Watching the members for up to %s; do not stop or restart them until it is verified.\n",
 			v.running.ID, progress.Timeout)

@@ -1,0 +1,64 @@
+package change
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/mqdual/mqdual/internal/words"
+)
+
+// mostReasons is how many different reasons are spelt out for the steps that share a way to go on.
+const mostReasons = 10
+
+// joinStepErrors gives each error once, after the names of the steps that it is for. Refusals with
+// the same way to go on become one. names and errs have an element for each step.
+func joinStepErrors(names []string, errs []error) error {
+	var distinct []error
+	steps := map[string][]string{}
+	for i, err := range errs {
+		if err == nil {
+			continue
+		}
+		if steps[err.Error()] == nil {
+			distinct = append(distinct, err)
+		}
+		steps[err.Error()] = append(steps[err.Error()], names[i])
+	}
+
+	var joined []error
+	merged := map[string]*mergedRefusal{}
+	for _, err := range distinct {
+		refusal, refused := errors.AsType[*Refusal](err)
+		if !refused {
+			joined = append(joined, fmt.Errorf("%s: %w", words.List(steps[err.Error()]), err))
+			continue
+		}
+		if merged[refusal.Next] == nil {
+			merged[refusal.Next] = &mergedRefusal{Refusal: new(*refusal)}
+			joined = append(joined, merged[refusal.Next].Refusal)
+		}
+		merged[refusal.Next].add(steps[err.Error()], refusal.Reason)
+	}
+	return errors.Join(joined...)
+}
+
+// mergedRefusal is a Refusal whose Reason lists those of several steps.
+type mergedRefusal struct {
+	*Refusal
+	reasons []string
+	// further are the steps whose reasons are left out.
+	further []string
+}
+
+func (m *mergedRefusal) add(steps []string, reason string) {
+	if len(m.reasons) < mostReasons {
+		m.reasons = append(m.reasons, words.List(steps)+": "+reason)
+	} else {
+		m.further = append(m.further, steps...)
+	}
+	m.Reason = strings.Join(m.reasons, "\n")
+	if len(m.further) > 0 {
+		m.Reason += "\nand likewise " + words.List(m.further)
+	}
+}
