@@ -67,8 +67,27 @@ func TestADamagedRecordIsNotGuessedAt(t *testing.T) {
 	}
 }
 
+func listOf(steps ...string) string {
+	return `{"schema": 2, "kind": "reset", "id": "20270102-023000-3f9a1c", "status": "started", "steps": [` + strings.Join(steps, ",") + `]}`
+}
+
+func TestADamagedListIsNotGuessedAt(t *testing.T) {
+	for text, want := range map[string]string{
+		listOf():                     `0 "steps"`,
+		listOf(sample(t), sample(t)): "lists group billing on orders twice",
+		listOf(sample(t), "null"):    "step 2",
+		listOf(strings.Replace(sample(t), `"to": 2,`, "", 1)):       `"to"`,
+		strings.Replace(listOf(sample(t)), `"reset"`, `"other"`, 1): `"kind" is "other"`,
+	} {
+		if _, err := parseRecord([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
 func FuzzRecord(f *testing.F) {
 	f.Add([]byte(sample(f)))
+	f.Add([]byte(listOf(sample(f))))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		record, err := parseRecord(data)
 		if err != nil {
