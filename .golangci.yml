@@ -134,6 +134,8 @@ linters:
           msg: take a *slog.Logger from the caller
         - pattern: ^(os|syscall)\.Exit$
           msg: return an error, and let cmd choose the exit code
+        - pattern: ^cluster\.New(Writer|Producer|Member)$
+          msg: a command writes through pkg/change, and only consumers and bridges write by themselves
     lll:
       line-length: 140
       tab-width: 1
@@ -146,16 +148,20 @@ linters:
     rules:
       - linters: [forbidigo]
         path-except: ^(pkg|internal)/
+        text: only cmd prints|from the caller|choose the exit code
+      - linters: [forbidigo]
+        path: ^pkg/change/
+        text: cluster\.NewWriter
+      - linters: [forbidigo]
+        path: ^pkg/consume/bridge/
+        text: cluster\.NewProducer
+      - linters: [forbidigo]
+        path: ^(pkg/consume|test)/
+        text: cluster\.NewMember
       - linters: [lll]
-        path-except: ^cmd/
+        path: ^test/
       - linters: [forbidigo, lll]
         path: _test\.go$
-      # These do not follow the rules yet.
-      - linters: [lll]
-        path: ^cmd/mqdual/internal/cli/reset/view\.go$
-      - linters: [depguard]
-        path: ^pkg/dlq/
-        text: list 'wire'
 formatters:
   enable:
     - gofmt

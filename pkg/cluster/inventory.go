@@ -58,3 +58,10 @@ func (r *Reader) Version(ctx context.Context, broker Broker) (int, error) {
 	}
 	return reply.Version, nil
 }
+
+// DeletesOffsetsWithTopic reports whether a broker is known to forget the groups' offsets on a topic
+// that is deleted, as 5.x does.
+func (r *Reader) DeletesOffsetsWithTopic(ctx context.Context, broker Broker) bool {
+	version, err := r.Version(ctx, broker)
+	return err == nil && version >= wire.Version5
+}

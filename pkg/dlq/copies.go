@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
-	"github.com/mqdual/mqdual/pkg/cluster/wire"
 	"github.com/mqdual/mqdual/pkg/message"
 )
 
@@ -48,7 +47,7 @@ func (d *DeadLetters) offsetIsLeftOver(ctx context.Context, s *brokerQueue) (boo
 	if s.committed == s.From {
 		return false, nil
 	}
-	if version, err := d.reader.Version(ctx, s.Broker); err == nil && version >= wire.Version5 {
+	if d.reader.DeletesOffsetsWithTopic(ctx, s.Broker) {
 		return false, nil
 	}
 	last := newBrokerQueue(s.Span)
