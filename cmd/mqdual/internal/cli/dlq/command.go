@@ -88,7 +88,7 @@ Exit codes: 0 done, 2 bad usage, 3 could not read, 4 refused and nothing written
 		},
 	}
 	options.addFlags(command)
-	options.Options.AddFlags(command, "the cluster's `NAME`; always required")
+	options.AddFlags(command, "the cluster's `NAME`; always required")
 	options.Kind.AddFlags(command, write.Resume)
 	command.Flags().BoolVar(&options.Execute, "execute", false, "send the letters, once confirmed")
 	command.Flags().BoolVar(&options.Filter.Redriven, "again", false, "also send those that have been redriven")
