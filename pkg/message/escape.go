@@ -79,8 +79,8 @@ func spellWords(out, text []byte) (written, read int) {
 		put := func(c byte) {
 			s := spellings[c]
 			binary.LittleEndian.PutUint16(room[size:], uint16(s))
-			size = size + s.size()
-			seen = seen | s
+			size += s.size()
+			seen |= s
 		}
 		put(word[0])
 		put(word[1])

@@ -85,7 +85,7 @@ func (r *reading) readInParts(ctx context.Context, q *mergedQueue, options clust
 			for i := range s.Messages {
 				if m := &s.Messages[i]; r.matches(m) {
 					part = append(part, keepable(m, partBytes))
-					size = size + sizeOf(m)
+					size += sizeOf(m)
 				}
 			}
 			if size >= partBytes || enough(given+len(part)) {

@@ -54,7 +54,7 @@ func (s *selection) add(m *message.Message) {
 	}
 	kept := keepable(m, maxSelectedBody)
 	s.messages = append(s.messages, kept)
-	s.bytes = s.bytes + sizeOf(kept)
+	s.bytes += sizeOf(kept)
 	switch {
 	case s.keep == 0 && s.bytes > maxSelectionBytes:
 		s.messages, s.overflowed = nil, true

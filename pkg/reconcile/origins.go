@@ -22,7 +22,7 @@ func (l *ledger) store(o *origin) uint32 {
 	last := len(l.origins) - 1
 	if last < 0 || len(l.origins[last])+longest > originBlock {
 		l.origins = append(l.origins, make([]byte, 0, originBlock))
-		last = last + 1
+		last++
 	}
 	block, name := l.origins[last], o.name[:min(len(o.name), longestName)]
 	start := len(block)

@@ -173,9 +173,9 @@ func (s *side) record(queue cluster.Queue, messages []message.Message, reach rea
 			c.ledger.add(s.index, m, now)
 		}
 	}
-	s.inRange = s.inRange + seen.inRange
-	s.keyless = s.keyless + seen.keyless
-	s.fromEarlier = s.fromEarlier + seen.fromEarlier
+	s.inRange += seen.inRange
+	s.keyless += seen.keyless
+	s.fromEarlier += seen.fromEarlier
 	s.lastInRange = max(s.lastInRange, seen.lastInRange)
 	if s.bridge == "" {
 		s.bridge = strings.Clone(seen.bridge)
@@ -212,7 +212,7 @@ func (c *Comparison) summarize(batch []readMessage, messages []message.Message) 
 			s.name = m.ID()
 		}
 		if s.inRange {
-			seen.inRange = seen.inRange + 1
+			seen.inRange++
 			seen.lastInRange = max(seen.lastInRange, m.StoredMillis)
 			if s.key == 0 {
 				seen.keyless++

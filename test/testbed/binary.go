@@ -34,7 +34,8 @@ func Build(packages ...string) (string, error) {
 	if _, err := afterExit(`rm -rf "$1"`, dir); err != nil {
 		return "", err
 	}
-	return dir, runIn(sourceDir, "go", append([]string{"build", "-buildvcs=false", "-o", dir}, packages...)...)
+	// Debug information would take most of the time of linking.
+	return dir, runIn(sourceDir, "go", append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", dir}, packages...)...)
 }
 
 // sourceDir is inside the module: it is read before any test can change the working folder.

@@ -125,7 +125,7 @@ func (b *Broker) scan(records []*record, tags []string, wanted int) (body []byte
 				break
 			}
 			body = append(body, stored...)
-			room = room - 1
+			room--
 		}
 		scanned++
 		if room <= 0 {

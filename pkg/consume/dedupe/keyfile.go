@@ -196,7 +196,7 @@ func (f *keyFile) sweep(expired int64) error {
 		return err
 	}
 	clear(f.journal)
-	f.header.Sweeps = f.header.Sweeps + 1
+	f.header.Sweeps++
 	f.header.Journal = 0
 	return f.writeHeader()
 }

@@ -183,11 +183,11 @@ func (m *machine) invoke(method *syntax.Method, self *object, arguments []value)
 			return unknown(method.Name + "()")
 		}
 		withheld := max(0, m.steps-detourSteps)
-		m.steps = m.steps - withheld
-		m.detours = m.detours + 1
+		m.steps -= withheld
+		m.detours++
 		defer func() {
 			m.steps = max(m.steps, 0) + withheld
-			m.detours = m.detours - 1
+			m.detours--
 		}()
 	} else if self != nil && m.creating[method.Name] && method.Name != method.Class.Name {
 		self.started = true

@@ -101,7 +101,7 @@ func (t *tree) findModules() {
 		switch f.kind {
 		case jvmSource, goSource, beans:
 			m.hasCode = m.hasCode || f.kind != beans || f.traits&declares != 0
-			m.traits = m.traits | f.traits
+			m.traits |= f.traits
 		case springConfig:
 			m.hasConfig = true
 		case jvmBuild, goBuild:

@@ -73,12 +73,12 @@ func (p *parser) inside(read func()) {
 	if closer == 0 || !p.descend() {
 		return
 	}
-	p.next = p.next + 1
+	p.next++
 	p.end = min(closer, end)
 	p.repeat(read)
 	p.next = min(closer+1, end)
 	p.end = end
-	p.depth = p.depth - 1
+	p.depth--
 }
 
 // repeat calls read until the tokens are used up, and skips those that it does not take.
