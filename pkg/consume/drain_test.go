@@ -133,6 +133,7 @@ func TestADrainCountsWhatAnotherMemberRejects(t *testing.T) {
 }
 
 func TestADrainThatMayNotSeeTheDelaysCountsOnlyItsOwnRetries(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	simulated, c := simtest.Start(t, sim.Options{RetryDelay: time.Hour})
 	topic := c.Topic(t, 1)

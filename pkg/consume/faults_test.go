@@ -59,20 +59,23 @@ func TestADamagedMessageStopsItsQueueAndNoOther(t *testing.T) {
 func TestAMessageWhoseOffsetIsDamagedSkipsNoOther(t *testing.T) {
 	t.Parallel()
 	for _, claimed := range []uint64{0, 2, 3, 4, 99} {
-		simulated, c := simtest.Start(t, sim.Options{})
-		topic, in := c.Topic(t, 1), &inbox{}
-		c.Send(t, topic, named("a", "b", "c", "d", "e")...)
-		simulated.Brokers[0].Damage(topic, 0, 1, func(stored []byte) []byte {
-			return slices.Concat(stored[:20], binary.BigEndian.AppendUint64(nil, claimed), stored[28:])
+		t.Run(fmt.Sprint("it claims ", claimed), func(t *testing.T) {
+			t.Parallel()
+			simulated, c := simtest.Start(t, sim.Options{})
+			topic, in := c.Topic(t, 1), &inbox{}
+			c.Send(t, topic, named("a", "b", "c", "d", "e")...)
+			simulated.Brokers[0].Damage(topic, 0, 1, func(stored []byte) []byte {
+				return slices.Concat(stored[:20], binary.BigEndian.AppendUint64(nil, claimed), stored[28:])
+			})
+			consumer := consumerOf(c, topic, in)
+			r := start(t, consume.Options{}, consumer)
+			testbed.Eventually(t, "the damage to be met", func() bool {
+				return strings.Contains(r.log.String(), "offset 1: corrupt message") || len(in.messages()) > 1
+			})
+			in.await(t, 1)
+			r.mustStop(t)
+			equal(t, fmt.Sprint("committed with a claim of ", claimed), c.Committed(t, consumer.Group, topic), 1)
 		})
-		consumer := consumerOf(c, topic, in)
-		r := start(t, consume.Options{}, consumer)
-		testbed.Eventually(t, "the damage to be met", func() bool {
-			return strings.Contains(r.log.String(), "offset 1: corrupt message") || len(in.messages()) > 1
-		})
-		in.await(t, 1)
-		r.mustStop(t)
-		equal(t, fmt.Sprint("committed with a claim of ", claimed), c.Committed(t, consumer.Group, topic), 1)
 	}
 }
 

@@ -31,6 +31,7 @@ func TestLagAlertsFireWhenTheyShould(t *testing.T) {
 }
 
 func TestLagDashboardAndAlertsFindTheirSeriesInPrometheus(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	broker, _, yaml := lagShop(t)
 	for _, topic := range []string{"%RETRY%payments", "%DLQ%payments"} {
