@@ -128,7 +128,7 @@ func (b *Buffer) grant(own *usage, c claim) bool {
 		used = own.held.plus(b.total.held).plus(Load{Bytes: b.total.decoding})
 	case c.arriving:
 		used.Messages = 0
-		limit.Bytes = limit.Bytes + limit.Bytes/2
+		limit.Bytes += limit.Bytes / 2
 	}
 	if used.Messages >= limit.Messages || used.Bytes >= limit.Bytes {
 		return false

@@ -189,7 +189,7 @@ func (s resumeSearch) afterFirstPause(ctx context.Context, low, end int64) (int6
 		case err != nil:
 			return 0, err
 		case ahead.Found && ahead.Time.Sub(before.Time) < restartPause:
-			low = low + step
+			low += step
 			before = ahead
 		case step == 1:
 			return low, nil

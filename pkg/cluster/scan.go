@@ -163,7 +163,7 @@ func (s scan) read(ctx context.Context, index int, result *SpanResult) error {
 			return err
 		}
 		result.Next = stretch.Next
-		result.Expired = result.Expired + stretch.Expired
+		result.Expired += stretch.Expired
 		if err != nil {
 			break
 		}

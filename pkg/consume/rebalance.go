@@ -91,7 +91,7 @@ func (c *instance) assign(ctx context.Context, ids, gone []string) {
 		}
 		if queue.Topic != c.retryTopic() {
 			changed = changed || starts
-			mine = mine + 1
+			mine++
 		}
 	}
 	maps.DeleteFunc(c.owned, func(_ cluster.Queue, owned *ownedQueue) bool {

@@ -101,7 +101,7 @@ func (c *instance) watchRoute(ctx context.Context, topic string) {
 		if len(c.route(topic).Parts) == 0 {
 			// Our own heartbeat is about to create the retry topic.
 			interval = backoff(misses, 50*time.Millisecond, routeInterval)
-			misses = misses + 1
+			misses++
 		}
 		select {
 		case <-ctx.Done():

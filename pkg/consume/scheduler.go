@@ -276,7 +276,7 @@ func (s *scheduler) takeFrom(pending *readyList, now time.Time) (j *job, wait ti
 		if wait > 0 {
 			break
 		}
-		size = size + 1
+		size++
 		l.highestStarted = max(l.highestStarted, e.message.Offset)
 		if e.alone() {
 			break

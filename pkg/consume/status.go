@@ -78,7 +78,7 @@ func (c *instance) status() Status {
 		}
 		position := owned.position.Load()
 		end := owned.end.Load()
-		lag = lag + max(end-position, 0)
+		lag += max(end-position, 0)
 		known = known && position >= 0 && end >= 0
 		if since := owned.behindSince.Load(); since != 0 {
 			status.CommitDelay = max(status.CommitDelay, time.Since(time.UnixMilli(since)))

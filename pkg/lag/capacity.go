@@ -43,14 +43,14 @@ func (e explainer) memberCapacity() memberCapacity {
 		if member.Info.Orderly() && (workers == 0 || workers > held) {
 			workers = held // In order, a queue has one batch in hand at a time.
 		}
-		w.members = w.members + 1
-		w.workers = w.workers + workers
+		w.members++
+		w.workers += workers
 		everyCount = everyCount && workers > 0
 		w.batch = max(w.batch, member.Info.Batch())
 		w.orderly = w.orderly || member.Info.Orderly()
 		if member.Info.BatchTime > 0 {
-			timed = timed + 1
-			batchTimes = batchTimes + member.Info.BatchTime
+			timed++
+			batchTimes += member.Info.BatchTime
 		}
 	}
 	if !everyCount {

@@ -56,7 +56,7 @@ func (goal *Goal) Remaining(c *Cluster) Remainder {
 				rest.Unknown = cmp.Or(rest.Unknown, g.Name+" has an offset beyond its queue's end; run the group once, or reset it")
 			}
 			if left := goal.left(g); !goal.within(g, left) {
-				rest.Messages = rest.Messages + left
+				rest.Messages += left
 				rest.Groups = append(rest.Groups, g.Name)
 			}
 		}
