@@ -12,11 +12,12 @@ func Confirm(cluster, given string) error {
 	case cluster:
 		return nil
 	case "":
-		return Refuse("Type its name at the prompt on a terminal, or add --confirm "+cluster+".",
-			"writing to cluster %s was not confirmed", cluster)
+		return unconfirmed(&UnconfirmedError{Cluster: cluster})
 	}
 	return wrongName(given, []string{cluster})
 }
+
+func unconfirmed(cause *UnconfirmedError) error { return RefuseFor(cause, "%v", cause) }
 
 func wrongName(given string, clusters []string) error {
 	const next = "Check which cluster you mean, and run the command again."
@@ -34,7 +35,7 @@ func (p *Plan) confirm(ctx context.Context, operator Operator) error {
 			continue
 		}
 		if options.unattended() {
-			return Refuse("Add --confirm "+name+".", "writing to cluster %s was not confirmed", name)
+			return unconfirmed(&UnconfirmedError{Cluster: name, Unattended: true})
 		}
 		if err := Confirm(name, operator.Ask(ctx, preview, name)); err != nil {
 			return err

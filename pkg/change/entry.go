@@ -123,7 +123,7 @@ func ReadEntry(path string, kinds ...Kind) (*Entry, error) {
 	}
 	entry, err := ParseEntry(data, kinds...)
 	if err != nil {
-		return nil, config.Errorf("%s: %v", path, err)
+		return nil, config.Errorf("%s: %w", path, err)
 	}
 	return entry, nil
 }
@@ -135,7 +135,7 @@ var errNewer = errors.New("a newer mqdual wrote this")
 func ParseEntry(data []byte, kinds ...Kind) (*Entry, error) {
 	entry, err := parseEntry(data, kinds)
 	if err != nil && !errors.Is(err, errNewer) {
-		return nil, fmt.Errorf("not a %s's plan or result (%w); give a file from --save, from -o json or from the journal", nounFor(kinds), err)
+		return nil, &ParseError{Noun: nounFor(kinds), Err: err}
 	}
 	return entry, err
 }

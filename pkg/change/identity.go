@@ -78,7 +78,7 @@ func describeBrokers(brokers []Broker) string {
 // refuseOther refuses a record, named by what, that was made on another cluster.
 func (i Identity) refuseOther(recorded Identity, what string) error {
 	return &Refusal{
-		Reason: fmt.Sprintf("%s was made on another cluster\n  it was made on %s: %s\n  --cluster %s is now: %s",
+		Reason: fmt.Sprintf("%s was made on another cluster\n  it was made on %s: %s\n  cluster %s is now: %s",
 			what, recorded.Cluster, recorded.Describe(), i.Cluster, i.Describe()),
 		Next: "Name the cluster that it was made on. If the brokers have new addresses, correct \"brokers\" in a copy of the file and use that.",
 	}

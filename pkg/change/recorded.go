@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/mqdual/mqdual/internal/words"
 )
@@ -102,7 +101,7 @@ func (s *Session) openEntry(ctx context.Context, selection Selection, kinds []Ki
 	}
 	for _, pattern := range selection.Subjects {
 		if !slices.ContainsFunc(entry.Subjects(), func(name string) bool { return matches(pattern, name) }) {
-			return nil, Refuse("Check the id and -g.", "%s is for %s %s, not %s",
+			return nil, RefuseFor(ErrNotInEntry, "%s is for %s %s, not %s",
 				entry.ID, entry.Steps[0].Outline().Subject.Noun, words.List(entry.Subjects()), pattern)
 		}
 	}
@@ -149,7 +148,7 @@ func (r *recordedEntry) findClusters() error {
 	}
 	if len(unnamed) > 0 && !r.selection.Partial {
 		names := (&Entry{Steps: unnamed}).Clusters()
-		return Refuse("Add --cluster "+strings.Join(names, " --cluster ")+", or --partial to leave that part as it is.",
+		return RefuseFor(&PartialError{Clusters: names},
 			"%s also has a part on %s, and none of the named clusters has its brokers", r.name(), words.List(names))
 	}
 	return nil

@@ -73,7 +73,7 @@ func SelectClusters(cfg *config.Config, patterns []string) ([]string, error) {
 		return nil, config.ErrNoClusters
 	}
 	if len(patterns) == 0 {
-		return nil, Refuse("Add --cluster with one of: "+strings.Join(known, ", ")+".", "no cluster is named, and this command never picks one")
+		return nil, RefuseFor(&UnnamedError{Known: known}, "no cluster is named, and this command never picks one")
 	}
 	var names []string
 	for _, pattern := range patterns {

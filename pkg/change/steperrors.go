@@ -27,20 +27,27 @@ func joinStepErrors(names []string, errs []error) error {
 	}
 
 	var joined []error
-	merged := map[string]*mergedRefusal{}
+	merged := map[wayOn]*mergedRefusal{}
 	for _, err := range distinct {
 		refusal, refused := errors.AsType[*Refusal](err)
 		if !refused {
 			joined = append(joined, fmt.Errorf("%s: %w", words.List(steps[err.Error()]), err))
 			continue
 		}
-		if merged[refusal.Next] == nil {
-			merged[refusal.Next] = &mergedRefusal{Refusal: new(*refusal)}
-			joined = append(joined, merged[refusal.Next].Refusal)
+		way := wayOn{refusal.Next, refusal.Cause}
+		if merged[way] == nil {
+			merged[way] = &mergedRefusal{Refusal: new(*refusal)}
+			joined = append(joined, merged[way].Refusal)
 		}
-		merged[refusal.Next].add(steps[err.Error()], refusal.Reason)
+		merged[way].add(steps[err.Error()], refusal.Reason)
 	}
 	return errors.Join(joined...)
+}
+
+// wayOn is what the refusals have in common that become one.
+type wayOn struct {
+	next  string
+	cause error
 }
 
 // mergedRefusal is a Refusal whose Reason lists those of several steps.

@@ -308,7 +308,7 @@ func (n *nameServers) checkOneCluster(answers []Answer, seen seenBrokers) error 
 			return slices.ContainsFunc(addressesOf(server), func(address string) bool { return containsAddress(linked, address) })
 		})
 		if next < 0 {
-			return fmt.Errorf("%w, as %s knows the broker at %s, and %s the one at %s; give each cluster its own -n or entry under clusters",
+			return fmt.Errorf("%w, as %s knows the broker at %s, and %s the one at %s; give each cluster its own name and name servers",
 				ErrMixed, first, n.listed[first][0], unlinked[0], n.listed[unlinked[0]][0])
 		}
 		linked = append(linked, addressesOf(unlinked[next])...)

@@ -40,7 +40,11 @@ type Error struct {
 	File string
 	Position
 	Message string
+	// Cause, where it is set, tells the mistake apart for errors.Is and errors.As.
+	Cause error
 }
+
+func (e *Error) Unwrap() error { return e.Cause }
 
 func (e *Error) Error() string {
 	switch {
@@ -52,9 +56,10 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Message)
 }
 
-// Errorf makes an Error that has no place in a file.
+// Errorf makes an Error that has no place in a file. One %w in the format gives it its Cause.
 func Errorf(format string, args ...any) error {
-	return &Error{Message: fmt.Sprintf(format, args...)}
+	formatted := fmt.Errorf(format, args...)
+	return &Error{Message: formatted.Error(), Cause: errors.Unwrap(formatted)}
 }
 
 // keyError is a bad value under a key, before its place in the file is looked up.
@@ -121,7 +126,7 @@ func (c *Config) ClusterNames() []string { return slices.Sorted(maps.Keys(c.Clus
 func (c *Config) ConsumerNames() []string { return slices.Sorted(maps.Keys(c.Consumers)) }
 
 // ErrNoClusters is the error of a command that needs a cluster where the config has none.
-var ErrNoClusters = Errorf("no cluster is configured; give -n NAME=HOST:9876, or list clusters in mqdual.yaml")
+var ErrNoClusters = Errorf("no cluster is configured")
 
 // Cluster returns a cluster that is fit to contact.
 func (c *Config) Cluster(name string) (Cluster, error) {

@@ -101,6 +101,13 @@ func (c *instance) findRoutes(ctx context.Context) ([]cluster.Route, error) {
 	return routes, err
 }
 
+var (
+	// ErrMembersDiffer is the cause of a refusal that Consumer.ChangeSubscription overrides.
+	ErrMembersDiffer = errors.New("a member of the group subscribes differently")
+	// ErrForeignMember is the cause of a refusal that Consumer.Join overrides.
+	ErrForeignMember = errors.New("a member of the group is not a copy of this consumer")
+)
+
 // checkMembers refuses a group whose live members are not copies of this consumer, or subscribe
 // differently.
 func (c *instance) checkMembers(ctx context.Context, routes []cluster.Route) error {
@@ -120,19 +127,14 @@ func (c *instance) checkMembers(ctx context.Context, routes []cluster.Route) err
 			who += fmt.Sprintf(" (%s, at %s)", member.Language, member.Address)
 		}
 		if difference := c.differenceFrom(member, online); difference != "" && !c.ChangeSubscription {
-			return &change.Refusal{
-				Reason: fmt.Sprintf("in group %s, %s %s. Members that disagree lose messages.", c.Group, who, difference),
-				Next:   "Use a group of your own, or match its settings. To change the group on purpose, add --change-subscription.",
-			}
+			return change.RefuseFor(ErrMembersDiffer, "in group %s, %s %s. Members that disagree lose messages.", c.Group, who, difference)
 		}
 		if member.Err != nil {
 			c.log.Warn("could not check a member's subscription", "member", member.ClientID, "error", member.Err)
 		}
 		if !cluster.IsSilence(member.Err) && !c.Join && !strings.Contains(member.ClientID, c.copyMark()) {
-			return &change.Refusal{
-				Reason: fmt.Sprintf("group %s has %s, which is not a copy of this consumer. Joining would take messages away from it.", c.Group, who),
-				Next:   "Use a group of your own, which gets its own copy of every message. To share the work on purpose, add --join or join: true.",
-			}
+			return change.RefuseFor(ErrForeignMember,
+				"group %s has %s, which is not a copy of this consumer. Joining would take messages away from it.", c.Group, who)
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package lag
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -59,10 +60,13 @@ func (o Options) CheckMatched(looks []*Cluster) error {
 		case !matches(pattern, allTopics):
 			return config.Errorf("no topic matches %q%s", pattern, suggest.Hint(pattern, allTopics))
 		case len(o.Groups) > 0:
-			return config.Errorf("none of the chosen groups reads %q; leave out -t to see what they read", pattern)
+			return config.Errorf("%w %q", ErrTopicNotRead, pattern)
 		default:
 			return config.Errorf("no group reads %q: none subscribes to it or has an offset in it", pattern)
 		}
 	}
 	return nil
 }
+
+// ErrTopicNotRead is wrapped by the error for one of Options.Topics that only other groups read, if any.
+var ErrTopicNotRead = errors.New("none of the chosen groups reads")

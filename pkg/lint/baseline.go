@@ -3,6 +3,7 @@ package lint
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,11 +30,14 @@ type BaselineEntry struct {
 	Consumers []string `json:"consumers"`
 }
 
+// ErrNotBaseline is the cause of ParseBaseline's error for some other file.
+var ErrNotBaseline = errors.New("not a lint baseline")
+
 // ParseBaseline reads a baseline file.
 func ParseBaseline(file string, data []byte) (*Baseline, error) {
 	var baseline Baseline
 	if err := json.Unmarshal([]byte(NewSource(file, data).Text), &baseline); err != nil || baseline.Version < 1 {
-		return nil, &config.Error{File: file, Message: "not a lint baseline; write one with --write-baseline"}
+		return nil, &config.Error{File: file, Message: ErrNotBaseline.Error(), Cause: ErrNotBaseline}
 	}
 	if baseline.Version > baselineVersion {
 		return nil, &config.Error{File: file, Message: fmt.Sprintf("the baseline has version %d; upgrade mqdual to read it", baseline.Version)}

@@ -2,6 +2,7 @@ package offsets
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -26,7 +27,7 @@ func (p *groupReset) aim(ctx context.Context, request Request) error {
 		p.aimAtEnd()
 	case ToOffset:
 		p.aimEach(func(cluster.Queue) int64 { return target.Number })
-		return p.checkRanges("Give an offset within that range, select single queues with --queue, or use earliest or latest.")
+		return p.checkRanges(change.Refusal{Cause: ErrOutOfRange})
 	case ToShift:
 		return p.aimByShift(target.Number)
 	case ToTime:
@@ -54,10 +55,12 @@ func (p *groupReset) aimAtEnd() {
 	p.aimEach(func(queue cluster.Queue) int64 { return p.now.ranges[queue].Max })
 }
 
-func (p *groupReset) checkRanges(next string) error {
+// checkRanges gives the refusal its reason, and returns it, if a target lies outside its queue.
+func (p *groupReset) checkRanges(refusal change.Refusal) error {
 	for _, move := range p.Queues {
 		if held := p.now.ranges[move.queue()]; move.To < held.Min || move.To > held.Max {
-			return refuse(next, "offset %d is out of range for %s, which runs from %d to %d", move.To, move.Name(), held.Min, held.Max)
+			refusal.Reason = fmt.Sprintf("offset %d is out of range for %s, which runs from %d to %d", move.To, move.Name(), held.Min, held.Max)
+			return &refusal
 		}
 	}
 	return nil
@@ -95,7 +98,7 @@ func (p *groupReset) clampRecorded() {
 func (p *groupReset) aimByShift(shift int64) error {
 	for _, move := range p.Queues {
 		if p.now.offset(move.queue()) == nil {
-			return refuse("Use another target, or select the other queues with --queue.",
+			return change.RefuseFor(ErrNothingToShift,
 				"group %s has no offset on %s to shift", p.Group, move.Name())
 		}
 	}
@@ -145,7 +148,7 @@ func (s knownCluster) follow(ctx context.Context, name string, queues []cluster.
 	}
 	for _, queue := range queues {
 		if !read[queue.Topic] {
-			return other, refuse("Check the group in --to, and the topic.",
+			return other, change.RefuseFor(ErrSourceNoOffsets,
 				"group %s has no offsets on %s in cluster %s", name, queue.Topic, s.Identity.Cluster)
 		}
 	}
@@ -181,7 +184,7 @@ func (p *groupReset) followedProgress(
 
 func (p *groupReset) aimAtGroup(ctx context.Context, name string) error {
 	if name == p.Group {
-		return config.Errorf("--to names group %s itself; name the group to copy from", name)
+		return config.Errorf("group %s: %w", name, ErrSameGroup)
 	}
 	other, err := p.site.follow(ctx, name, p.queues())
 	if err != nil {
@@ -218,7 +221,7 @@ func (p *groupReset) aimAtGroup(ctx context.Context, name string) error {
 
 func (p *groupReset) aimByFile(ctx context.Context, path string) error {
 	if len(p.brokers) > 1 {
-		return refuse("Select the broker that the file came from with --broker.",
+		return change.RefuseFor(ErrSeveralBrokers,
 			"a consumerOffset.json covers one broker and does not say which, and the queues are on %d", len(p.brokers))
 	}
 	data, err := textfile.Read(path, change.MaxFileMiB)

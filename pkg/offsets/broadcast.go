@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
@@ -38,7 +39,7 @@ func (p *groupReset) checkKeepsOffsets(ctx context.Context) error {
 			return err
 		}
 		if len(at.offsets) == 0 {
-			return refuse("Edit or delete each member's local offsets.json. If the group does read its offsets from the brokers, add --create.",
+			return change.RefuseFor(ErrLocalOffsets,
 				"group %s has read %s and stored no offset, so it broadcasts or keeps its offsets elsewhere", p.Group, topic)
 		}
 	}

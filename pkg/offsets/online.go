@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mqdual/mqdual/internal/words"
+	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/group"
 )
@@ -46,7 +47,7 @@ func (p *groupReset) refuseMembers() error {
 	for _, member := range p.Members[:min(len(p.Members), most)] {
 		lines = append(lines, member.String())
 	}
-	return refuse("Stop them first, or add --online to move them while they run.",
+	return change.RefuseFor(ErrLiveMembers,
 		"group %s has %s, whose commits would overwrite the reset\n  %s",
 		p.Group, words.Count(len(p.Members), "live member"), strings.Join(lines, "\n  "))
 }

@@ -143,7 +143,7 @@ func (p *groupReset) chooseTopics(ctx context.Context, request Request) ([]strin
 		return !exists
 	})
 	if len(topics) == 0 {
-		return nil, refuse("Name the topics with -t.", "group %s has offsets on no topic that exists on %s", name, p.Cluster)
+		return nil, change.RefuseFor(ErrTopicsGone, "group %s has offsets on no topic that exists on %s", name, p.Cluster)
 	}
 	return topics, nil
 }
@@ -166,7 +166,7 @@ func (s knownCluster) topicsOf(ctx context.Context, name string, selected func(b
 	}
 	if len(topics) == 0 {
 		known, _ := s.readInventory(ctx, selected) // It serves only the hint.
-		return nil, refuse("Check the group and the cluster, or name the topics with -t.",
+		return nil, change.RefuseFor(ErrNoOffsets,
 			"group %s has no offsets on %s%s", name, s.Identity.Cluster, hint(name, known.names()))
 	}
 	return slices.Sorted(maps.Keys(topics)), nil
@@ -260,7 +260,7 @@ func (p *groupReset) chooseQueues(ctx context.Context, topics []string, request 
 		}
 	}
 	if len(p.Queues) == 0 {
-		return refuse("Check -t and --broker.", "the selected brokers have no queue of %s", words.List(topics))
+		return change.RefuseFor(ErrNoQueues, "the selected brokers have no queue of %s", words.List(topics))
 	}
 	return nil
 }
@@ -300,7 +300,7 @@ func (p *groupReset) firstLook(ctx context.Context, create bool) error {
 			}
 			p.Create[broker.Name] = settings
 		case !used:
-			return refuse("Check the group and the cluster. To seed a new group, add --create.",
+			return change.RefuseFor(ErrNoGroup,
 				"cluster %s has no group %s on %s%s", p.Cluster, p.Group, broker.Name, hint(p.Group, slices.Collect(maps.Keys(tables[i]))))
 		}
 	}

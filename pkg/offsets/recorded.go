@@ -19,7 +19,7 @@ func planApply(ctx context.Context, site knownCluster, saved *Record, options Op
 	if err := p.adopt(ctx, saved, "plan "+saved.ID, saved.Queues); err != nil {
 		return nil, err
 	}
-	if err := p.checkRanges("Make a new plan."); err != nil {
+	if err := p.checkRanges(change.Refusal{Next: "Make a new plan."}); err != nil {
 		return nil, err
 	}
 	if err := p.followOffsets(); err != nil {
@@ -89,8 +89,8 @@ func planUndo(ctx context.Context, site knownCluster, done *Record, options Opti
 		}
 	}
 	if len(back) == 0 && len(unset) > 0 {
-		return nil, nothingToDo("Reset the group to where it should start, or delete it with mqadmin deleteSubGroup.",
-			"there is nothing to restore: group %s had no offsets before reset %s, and a broker cannot forget one", p.Group, done.ID)
+		return nil, nothingToDo(change.Refuse("Reset the group to where it should start, or delete it with mqadmin deleteSubGroup.",
+			"there is nothing to restore: group %s had no offsets before reset %s, and a broker cannot forget one", p.Group, done.ID))
 	}
 	if len(unset) > 0 {
 		p.note("These queues cannot be restored, as they had no offset and a broker cannot forget one: %s.", words.List(unset))
@@ -109,8 +109,7 @@ func planUndo(ctx context.Context, site knownCluster, done *Record, options Opti
 	return p, p.describe(ctx)
 }
 
-func nothingToDo(next, reason string, args ...any) error {
-	refusal := change.Refuse(next, reason, args...)
+func nothingToDo(refusal *change.Refusal) error {
 	refusal.NothingToDo = true
 	return refusal
 }
@@ -118,7 +117,7 @@ func nothingToDo(next, reason string, args ...any) error {
 // adopt takes over some of a record's moves, once it has checked that their queues are still the same.
 func (p *groupReset) adopt(ctx context.Context, record *Record, what string, moves []Move) error {
 	if len(moves) == 0 {
-		return nothingToDo("Check --broker.", "%s has nothing to do on %s", what, words.List(p.options.Brokers))
+		return nothingToDo(change.RefuseFor(ErrNoMoves, "%s has nothing to do on %s", what, words.List(p.options.Brokers)))
 	}
 	for _, move := range moves {
 		if _, registered := p.site.Identity.Broker(move.Broker); !registered {

@@ -84,7 +84,7 @@ func Propose(ctx context.Context, session *change.Session, request Request) (*ch
 		return nil, err
 	}
 	if at := request.Target.Time; at != nil && at.After(time.Now()) {
-		return nil, refuse("Check the date and the time zone. To skip the whole backlog, use --to latest.",
+		return nil, change.RefuseFor(ErrFutureTime,
 			"%s is in the future", request.Target.Text)
 	}
 	source, err := openSource(ctx, session, request.Target.Cluster)

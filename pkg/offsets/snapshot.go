@@ -3,7 +3,6 @@ package offsets
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -84,10 +83,7 @@ func eachBroker[T any](ctx context.Context, brokers []cluster.Broker, call func(
 }
 
 func unreachable(clusterName, server, cause string) error {
-	return &change.Refusal{
-		Reason: fmt.Sprintf("%s of %s cannot be reached: %s", server, clusterName, cause),
-		Next:   "Wait until it is back, or select the healthy brokers with --broker.",
-	}
+	return change.RefuseFor(ErrUnreachable, "%s of %s cannot be reached: %s", server, clusterName, cause)
 }
 
 func (s knownCluster) broker(name string) cluster.Broker {

@@ -55,6 +55,7 @@ func (p *groupReset) takeOver(ctx context.Context, request Request) error {
 func (s knownCluster) requireWhole() error {
 	err := s.requireMasters(anyBroker)
 	if refusal, ok := errors.AsType[*change.Refusal](err); ok {
+		refusal.Cause = nil // Selecting other brokers is no way on here.
 		refusal.Next = "Wait until it is back: the group may have messages there that it has not consumed."
 	}
 	return err

@@ -4,13 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/message"
 )
+
+// IndexError says that a broker's index cannot answer, so that only reading the queues can.
+type IndexError struct{ Err error }
+
+func (e *IndexError) Error() string { return e.Err.Error() }
+
+func (e *IndexError) Unwrap() error { return e.Err }
 
 // showIndexed finds the key or the id on every broker, and shows the first or the last of its messages.
 func (r *reading) showIndexed(ctx context.Context, spans []cluster.Span, first bool) error {
@@ -23,7 +29,7 @@ func (r *reading) showIndexed(ctx context.Context, spans []cluster.Span, first b
 	answers, err := cluster.Gather(brokers, func(spans []cluster.Span) (cluster.Found, error) {
 		found, err := r.askIndex(ctx, search, spans)
 		if errors.Is(err, cluster.ErrNoIndex) || errors.Is(err, cluster.ErrUnsupported) {
-			err = fmt.Errorf("%w; add --scan to read the queues instead", err)
+			err = &IndexError{Err: err}
 		}
 		return found, err
 	})

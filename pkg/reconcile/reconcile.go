@@ -110,8 +110,8 @@ func Plan(ctx context.Context, first, second Topic, options Options) (*Compariso
 			return nil, NoTopicError{s.Topic}
 		}
 		if count := cluster.CountOffsets(s.spans); count > MaxMessages {
-			return nil, config.Errorf("the range holds %s on %s, and the limit is %s; compare it in parts, with --from and --to",
-				words.Count(count, "message"), s, words.Count(MaxMessages, "message"))
+			return nil, config.Errorf("%w: the range holds %s on %s, and the limit is %s",
+				ErrTooMany, words.Count(count, "message"), s, words.Count(MaxMessages, "message"))
 		}
 	}
 	if first.Reader.FullName(first.Name) == second.Reader.FullName(second.Name) && c.sidesShareABroker() {
@@ -169,8 +169,8 @@ func (c *Comparison) Compare(ctx context.Context) (*Report, error) {
 		}
 	}
 	if a, b := c.sides[0], c.sides[1]; a.keyless+b.keyless > 0 && a.keyless == a.inRange && b.keyless == b.inRange {
-		return nil, config.Errorf("none of the %s has the key %s; check --key against `mqdual peek -o json`",
-			words.Count(a.inRange+b.inRange, "message"), c.options.Key)
+		return nil, config.Errorf("%w: none of the %s has the key %s",
+			ErrNoKey, words.Count(a.inRange+b.inRange, "message"), c.options.Key)
 	}
 	return c.report(c.ledger.judge(reported - 1)), nil
 }

@@ -68,14 +68,18 @@ func git(ctx context.Context, dir string, arguments ...string) *exec.Cmd {
 	return command
 }
 
+// RevisionError is wrapped by the error for a revision that git does not find.
+type RevisionError struct{ Revision string }
+
+func (e *RevisionError) Error() string { return "cannot read revision " + e.Revision }
+
 // extract copies the files that lint reads. Unlike a checkout, it runs no filter and no hook.
 func extract(ctx context.Context, revision, dir, within, target string) error {
 	listing, err := git(ctx, dir, "ls-tree", "-r", "-z", "--end-of-options", revision, within).Output()
 	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
-		return config.Errorf("--base %s: %s; give a commit that this clone has, and fetch it first in a shallow clone",
-			revision, bytes.TrimSpace(failure.Stderr))
+		return config.Errorf("%w: %s", &RevisionError{Revision: revision}, bytes.TrimSpace(failure.Stderr))
 	} else if err != nil {
-		return config.Errorf("--base needs git: %v", err)
+		return config.Errorf("comparing with a base revision needs git: %v", err)
 	}
 	var names []string
 	var objects strings.Builder

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/hints"
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
@@ -19,7 +20,7 @@ func report(env *base.Env, err error) int {
 	if err == nil {
 		return 0
 	}
-	if text := strings.TrimSpace(err.Error()); text != "" {
+	if text := strings.TrimSpace(hints.Text(err)); text != "" {
 		// A failed call leaves it to its caller to name the cluster.
 		if failure, ok := errors.AsType[*cluster.Error](err); ok && strings.HasPrefix(text, failure.Error()) {
 			text = "cluster " + failure.Cluster + ": " + text

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/hints"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/service/control"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/consume"
@@ -47,7 +48,7 @@ func (s *Service) Reload() (done control.Reloaded, err error) {
 	})
 	s.noteReload(err)
 	if err != nil {
-		err = config.Errorf("%v\nThe old config is still running.", err)
+		err = config.Errorf("%s\nThe old config is still running.", hints.Text(err))
 	}
 	return done, err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/hints"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/service/control"
 	"github.com/mqdual/mqdual/pkg/consume"
 )
@@ -181,5 +182,5 @@ func textOf(err error) *string {
 	if err == nil {
 		return nil
 	}
-	return new(err.Error())
+	return new(hints.Text(err))
 }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/hints"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/httpserve"
 	"github.com/mqdual/mqdual/pkg/lag"
 )
@@ -42,7 +43,7 @@ func (s *session) runExporter(ctx context.Context) error {
 		// A group may be deleted or come later, and that must not take the other metrics away.
 		mistake := s.monitors.CheckMatched(latest)
 		if mistake != nil && !toldMistake {
-			log.Warn(mistake.Error())
+			log.Warn(hints.Text(mistake))
 		}
 		toldMistake = mistake != nil
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/hints"
 	"github.com/mqdual/mqdual/internal/words"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
@@ -95,7 +96,7 @@ func readAll(ctx context.Context, readers []*cluster.Reader, query peek.Query, o
 			// Read fails only when it is interrupted or the output breaks, and the caller learns of both.
 			results[i], _ = peek.Read(ctx, reader, query, peek.Observer{
 				Message: out.write,
-				Problem: func(err error) { out.tell(colours.Bad("error:"), name, err.Error()) },
+				Problem: func(err error) { out.tell(colours.Bad("error:"), name, hints.Text(err)) },
 				Note:    func(text string) { out.tell("note:", name, text) },
 			})
 			if results[i].More && !query.Follow {

@@ -2,6 +2,7 @@ package reset
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/write"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/hints"
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/config"
 	"github.com/mqdual/mqdual/pkg/offsets"
@@ -153,7 +155,7 @@ func preview(ctx context.Context, v *view, plan *change.Plan, options Options) e
 	}
 	fmt.Fprintf(v.Env.Err, "\nThis is a preview, and nothing was written. To carry it out, %s\n", ui.Safe(next))
 	if refusal, ok := errors.AsType[*change.Refusal](plan.CheckLimits()); ok {
-		fmt.Fprintf(v.Env.Err, "That would be refused: %s.\n%s\n", ui.Safe(refusal.Reason), ui.Safe(refusal.Next))
+		fmt.Fprintf(v.Env.Err, "That would be refused: %s.\n%s\n", ui.Safe(refusal.Reason), ui.Safe(cmp.Or(refusal.Next, hints.Next(refusal))))
 	}
 	if slices.ContainsFunc(records, func(r *offsets.Record) bool { return r.Incomplete }) {
 		return base.ExitIncomplete

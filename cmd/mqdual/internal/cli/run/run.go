@@ -12,6 +12,7 @@ import (
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/hints"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/service"
 	"github.com/mqdual/mqdual/pkg/consume"
 	"github.com/mqdual/mqdual/pkg/consume/sink"
@@ -97,8 +98,9 @@ func run(ctx context.Context, env *base.Env, options Options) error {
 var errOutputBroken = errors.New("stopped, with nothing unwritten committed, because standard output failed")
 
 func newLogger(env *base.Env, format string) *slog.Logger {
+	options := &slog.HandlerOptions{ReplaceAttr: hints.InLog}
 	if format == "json" {
-		return slog.New(slog.NewJSONHandler(env.Err, nil))
+		return slog.New(slog.NewJSONHandler(env.Err, options))
 	}
-	return slog.New(slog.NewTextHandler(env.Err, nil))
+	return slog.New(slog.NewTextHandler(env.Err, options))
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/mqdual/mqdual/cmd/mqdual/internal/hints"
 	"github.com/mqdual/mqdual/pkg/config"
 )
 
@@ -163,9 +164,9 @@ func answer[Request, Result any](act func(context.Context, Request) (Result, err
 
 func reply[Result any](w http.ResponseWriter, result Result, err error) {
 	if _, refused := errors.AsType[*config.Error](err); refused {
-		http.Error(w, err.Error(), http.StatusBadRequest)
+		http.Error(w, hints.Text(err), http.StatusBadRequest)
 	} else if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
+		http.Error(w, hints.Text(err), http.StatusInternalServerError)
 	} else {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(result) // The client sees an answer that is cut short.

@@ -1,0 +1,99 @@
+package hints
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/mqdual/mqdual/pkg/change"
+	"github.com/mqdual/mqdual/pkg/config"
+	"github.com/mqdual/mqdual/pkg/consume"
+	"github.com/mqdual/mqdual/pkg/lag"
+	"github.com/mqdual/mqdual/pkg/lint"
+	"github.com/mqdual/mqdual/pkg/lint/repo"
+	"github.com/mqdual/mqdual/pkg/offsets"
+	"github.com/mqdual/mqdual/pkg/peek"
+	"github.com/mqdual/mqdual/pkg/reconcile"
+)
+
+// nextSteps has a sentence for the cause of a refusal, and a clause for any other error.
+var nextSteps = []struct {
+	cause error
+	next  string
+}{
+	{config.ErrNoClusters, "give -n NAME=HOST:9876, or list clusters in mqdual.yaml"},
+	{change.ErrNotInEntry, "Check the id and -g."},
+	{consume.ErrMembersDiffer, "Use a group of your own, or match its settings. To change the group on purpose, add --change-subscription."},
+	{consume.ErrForeignMember, "Use a group of your own, which gets its own copy of every message. " +
+		"To share the work on purpose, add --join or join: true."},
+	{lag.ErrTopicNotRead, "leave out -t to see what they read"},
+	{lint.ErrNotBaseline, "write one with --write-baseline"},
+	{offsets.ErrOutOfRange, "Give an offset within that range, select single queues with --queue, or use earliest or latest."},
+	{offsets.ErrNothingToShift, "Use another target, or select the other queues with --queue."},
+	{offsets.ErrFutureTime, "Check the date and the time zone. To skip the whole backlog, use --to latest."},
+	{offsets.ErrSourceNoOffsets, "Check the group in --to, and the topic."},
+	{offsets.ErrSeveralBrokers, "Select the broker that the file came from with --broker."},
+	{offsets.ErrLiveMembers, "Stop them first, or add --online to move them while they run."},
+	{offsets.ErrLocalOffsets, "Edit or delete each member's local offsets.json. " +
+		"If the group does read its offsets from the brokers, add --create."},
+	{offsets.ErrNoGroup, "Check the group and the cluster. To seed a new group, add --create."},
+	{offsets.ErrNoOffsets, "Check the group and the cluster, or name the topics with -t."},
+	{offsets.ErrTopicsGone, "Name the topics with -t."},
+	{offsets.ErrNoQueues, "Check -t and --broker."},
+	{offsets.ErrNoMoves, "Check --broker."},
+	{offsets.ErrUnreachable, "Wait until it is back, or select the healthy brokers with --broker."},
+	{offsets.ErrSameGroup, "in --to, name the group to copy from"},
+	{reconcile.ErrTooMany, "compare it in parts, with --from and --to"},
+	{reconcile.ErrNoKey, "check --key against `mqdual peek -o json`"},
+}
+
+// Next is the step after one error, or "" where no flag would help.
+func Next(err error) string {
+	for _, step := range nextSteps {
+		if errors.Is(err, step.cause) {
+			return step.next
+		}
+	}
+	if limit, ok := errors.AsType[*change.LimitError](err); ok {
+		return "If that is what you mean, run it with " + limitFlags(limit.Needed) + "."
+	}
+	if unconfirmed, ok := errors.AsType[*change.UnconfirmedError](err); ok {
+		if unconfirmed.Unattended {
+			return "Add --confirm " + unconfirmed.Cluster + "."
+		}
+		return "Type its name at the prompt on a terminal, or add --confirm " + unconfirmed.Cluster + "."
+	}
+	if unnamed, ok := errors.AsType[*change.UnnamedError](err); ok {
+		return "Add --cluster with one of: " + strings.Join(unnamed.Known, ", ") + "."
+	}
+	if partial, ok := errors.AsType[*change.PartialError](err); ok {
+		return "Add --cluster " + strings.Join(partial.Clusters, " --cluster ") + ", or --partial to leave that part as it is."
+	}
+	if _, ok := errors.AsType[*change.ParseError](err); ok {
+		return "give a file from --save, from -o json or from the journal"
+	}
+	if _, ok := errors.AsType[*peek.IndexError](err); ok {
+		return "add --scan to read the queues instead"
+	}
+	if missing, ok := errors.AsType[*repo.RevisionError](err); ok {
+		return "--base " + missing.Revision + " must be a commit that this clone has; fetch it first in a shallow clone"
+	}
+	return ""
+}
+
+func limitFlags(needed change.Limits) string {
+	var flags []string
+	if needed.ZoneChosen {
+		flags = append(flags, "--tz ZONE")
+	}
+	if needed.AllowSkip {
+		flags = append(flags, "--allow-skip")
+	}
+	if needed.MaxSkip != nil {
+		flags = append(flags, fmt.Sprintf("--max-skip %d", *needed.MaxSkip))
+	}
+	if needed.MaxReplay != nil {
+		flags = append(flags, fmt.Sprintf("--max-replay %d", *needed.MaxReplay))
+	}
+	return strings.Join(flags, " ")
+}
