@@ -46,9 +46,6 @@ func (c *instance) checkOtherBrokers(ctx context.Context, route cluster.Route, b
 	if len(view.Missing) > 0 {
 		return &perhapsNotNewError{view.Missing[0]}
 	}
-	if len(view.Unheard) > 0 {
-		return &perhapsNotNewError{view.Unheard[0]}
-	}
 	if cluster.IsWithheld(err) {
 		return nil // A proxy lists no brokers.
 	}

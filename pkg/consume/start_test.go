@@ -94,16 +94,3 @@ func testStartBesideASlave(t *testing.T, c *testbed.Cluster, master, slave *test
 	drain(t, consumer)
 	equalLists(t, "bodies", in.bodies(), bodiesOf(slices.Concat(during, between, after)))
 }
-
-func TestAGroupIsNotNewWhileANameServerMayHideItsOffsets(t *testing.T) {
-	t.Parallel()
-	c, _ := testbed.Pair(t)
-	topic, in := c.Topic(t, 1), &inbox{}
-	c.Send(t, topic, named("earlier")...)
-	consumer := consumerOf(c, topic, in)
-	consumer.From = config.Start{}
-	consumer.Cluster.NameServers = []string{c.NameServer(), testbed.Silent(t)}
-	consumer.Cluster.Timeout = 4 * time.Second
-	start(t, consume.Options{}, consumer).awaitLog(t, "may know brokers that the others do not")
-	in.await(t, 1)
-}
