@@ -35,7 +35,7 @@ type Consumer struct {
 	// Sink takes the messages. If it is an io.Closer, it is closed when the consumer has stopped.
 	Sink Sink
 	// Timeout is how long the sink may take for one batch before it counts as rejecting it.
-	// It defaults to 15 minutes.
+	// It defaults to the sink's own (see DefaultsOf), or to 15 minutes.
 	Timeout time.Duration
 	// SinkKeepsNothing promises that the sink uses no part of a message once Deliver has returned.
 	// With NoTimeout, later messages may then overwrite it, which spares most garbage collection.
@@ -85,6 +85,7 @@ func (o Options) withDefaults() Options {
 
 // checked returns the consumer with its defaults filled in, or a *config.Error.
 func (c Consumer) checked() (Consumer, error) {
+	c = c.WithSinkDefaults()
 	c.Name = cmp.Or(c.Name, c.Group)
 	c.Cluster.NameServers = config.SplitAddresses(c.Cluster.NameServers...)
 	err := cmp.Or(c.Cluster.Validate(), config.Consumer{Group: c.Group, Topics: c.Topics, Tuning: c.Tuning}.Validate(c.Cluster.Namespace))

@@ -43,6 +43,9 @@ func New(next consume.Sink, store Store, settings config.Dedupe, logger *slog.Lo
 	}, nil
 }
 
+// Defaults are those of the wrapped sink.
+func (s *Sink) Defaults() consume.SinkDefaults { return consume.DefaultsOf(s.next) }
+
 // Duplicates counts the messages that were kept from the sink.
 func (s *Sink) Duplicates() uint64 { return s.duplicates.Load() }
 

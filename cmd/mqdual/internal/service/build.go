@@ -91,12 +91,9 @@ func (b *Builder) buildOne(cfg *config.Config, name string, zone *time.Location)
 	return spec, cfg.ErrorAt(err, "consumers", name, "dedupe")
 }
 
-// attacher is a sink that knows the consumer's settings that suit it.
-type attacher interface{ Attach(*consume.Consumer) }
-
 // addSink gives the consumer the sink that it declares, which opens nothing yet.
 func (b *Builder) addSink(cfg *config.Config, spec *Spec, logger *slog.Logger) (err error) {
-	var made attacher
+	var made consume.Sink
 	switch settings := spec.Declared.Sink; settings.Kind() {
 	case "file":
 		made, err = sink.NewFile(*settings.File)
@@ -122,6 +119,10 @@ func (b *Builder) addSink(cfg *config.Config, spec *Spec, logger *slog.Logger) (
 	if err != nil {
 		return err
 	}
-	made.Attach(&spec.Consumer)
+	spec.Sink = made
+	// A database driver may still read a message after a call that timed out.
+	spec.SinkKeepsNothing = spec.Declared.Sink.Kind() != "sql"
+	// The service reports and overrides these settings, so it must know them before the run.
+	spec.Consumer = spec.WithSinkDefaults()
 	return nil
 }

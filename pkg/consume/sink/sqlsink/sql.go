@@ -85,6 +85,11 @@ func New(settings config.SQLSink) (*Sink, error) {
 	return s, nil
 }
 
+// Defaults have the number of connections as their concurrency. The sink limits its own calls.
+func (*Sink) Defaults() consume.SinkDefaults {
+	return consume.SinkDefaults{Batch: 256, Concurrency: 4, Timeout: consume.NoTimeout}
+}
+
 // Deliver rejects a batch only if the database refuses the data of one of its rows.
 func (s *Sink) Deliver(ctx context.Context, batch []*message.Message) error {
 	for len(batch) > 0 {
