@@ -20,6 +20,9 @@ var (
 	ErrBusy        = errors.New("it is busy")
 	ErrUnsupported = errors.New("it does not support the request; if this is a 5.x proxy, give the name servers behind it instead")
 	ErrTimeout     = wire.ErrTimeout
+	// ErrClosed says that a connection ended before the reply came. A server that enforces TLS does
+	// that to a client without it.
+	ErrClosed = wire.ErrClosed
 )
 
 // Error is a failed call.

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/url"
 	"os"
@@ -164,18 +163,4 @@ func (s *seenStore) write(nameServer, name string, broker seenBroker) error {
 		return err
 	}
 	return atomicfile.Write(filepath.Join(s.folder(nameServer), url.QueryEscape(name)+".json"), append(data, '\n'))
-}
-
-// Forget makes this machine stop expecting a missing broker, until it registers again. It changes
-// only the state folder.
-func (r *Reader) Forget(missing *MissingBroker) error {
-	r.seen.mu.Lock()
-	defer r.seen.mu.Unlock()
-	for _, nameServer := range r.config.NameServers {
-		err := r.seen.write(nameServer, missing.Name, seenBroker{Addresses: missing.Addresses, Forgotten: true})
-		if err != nil {
-			return fmt.Errorf("cannot write to the state folder: %w", err)
-		}
-	}
-	return nil
 }

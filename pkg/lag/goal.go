@@ -29,6 +29,8 @@ type Remainder struct {
 	Unknown string
 	// Unread is set if that is because something could not be read.
 	Unread bool
+	// NeedsTopics is set if it is because Options.Topics must name what a group reads.
+	NeedsTopics bool
 }
 
 // Drained is never true while anything is unknown.
@@ -46,7 +48,10 @@ func (goal *Goal) Remaining(c *Cluster) Remainder {
 		case g.State == Broadcast && goal.Chosen:
 			rest.Unknown = cmp.Or(rest.Unknown, g.Name+" broadcasts, so no broker knows its lag")
 		case len(g.Topics) == 0 && goal.Chosen:
-			rest.Unknown = cmp.Or(rest.Unknown, g.Name+" has no member and no offset, so its topics are unknown; name them with -t")
+			if rest.Unknown == "" {
+				rest.Unknown = g.Name + " has no member and no offset, so its topics are unknown"
+				rest.NeedsTopics = true
+			}
 		case g.State != Broadcast:
 			if g.RetryLag == nil {
 				rest.Unknown = cmp.Or(rest.Unknown, "the retries of "+g.Name+" could not be read")

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"al.essio.dev/pkg/shellescape"
 )
 
 func renamed(s *ruleInput) (faults []fault) {
@@ -31,9 +33,9 @@ func renamed(s *ruleInput) (faults []fault) {
 		if !found {
 			continue
 		}
-		target := "-n " + shellWord("target="+m.server()) + " --cluster target"
+		target := "-n " + shellescape.Quote("target="+m.server()) + " --cluster target"
 		if names := s.clusterNames(m); len(names) > 0 {
-			target = "--cluster " + shellWord(names[0])
+			target = "--cluster " + shellescape.Quote(names[0])
 		} else if !m.located() {
 			target = "--cluster CLUSTER"
 		}
@@ -49,7 +51,7 @@ func renamed(s *ruleInput) (faults []fault) {
 		var commands []string
 		for _, topic := range sharedTopics(old, m) {
 			commands = append(commands, fmt.Sprintf("mqdual reset %s -g %s -t %s --to %s --create --execute",
-				target, shellWord(to), shellWord(prefix+topic), shellWord("group:"+from)))
+				target, shellescape.Quote(to), shellescape.Quote(prefix+topic), shellescape.Quote("group:"+from)))
 		}
 		faults = append(faults, fault{
 			members: []member{m}, subject: from, cite: citeGroup,
@@ -91,14 +93,4 @@ func predecessor(m member, before, gone []member) (old member, found bool) {
 
 func sharedTopics(a, b member) []string {
 	return slices.Sorted(maps.Keys(only(a.topics(), slices.Collect(maps.Keys(b.topics())))))
-}
-
-var plainWord = Pattern(`^[A-Za-z0-9_%:.=/-]+$`)
-
-// shellWord quotes text from a file for a command that the user will paste.
-func shellWord(text string) string {
-	if plainWord().MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

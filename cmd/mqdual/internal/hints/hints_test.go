@@ -54,7 +54,7 @@ func TestNoErrorUnderPkgNamesAFlag(t *testing.T) {
 	// A whole command line may have flags, and is put together from single arguments.
 	commandLine := regexp.MustCompile(`(mqdual|mqadmin) [%a-zA-Z]+ -|create it: %s -|^"-[^ ]*"$`)
 	// These files word the advice that is part of a result.
-	results := regexp.MustCompile(`/(lint/rule_\w+|lag/goal|reconcile/report)\.go$`)
+	results := regexp.MustCompile(`/(lint/rule_\w+|reconcile/report)\.go$`)
 	files := token.NewFileSet()
 	err := filepath.WalkDir("../../../../pkg", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || filepath.Ext(path) != ".go" || strings.HasSuffix(path, "_test.go") || results.MatchString(filepath.ToSlash(path)) {

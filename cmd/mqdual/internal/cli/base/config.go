@@ -74,11 +74,13 @@ func (e *Env) ConfigPath() string {
 	return ""
 }
 
-// SelectClusters returns the named clusters, or all of them when names is empty.
+// SelectClusters returns the named clusters, or all of them when names is empty. Each comes once, in
+// order of name. A write has change.SelectClusters instead, which never picks one by itself.
 func SelectClusters(cfg *config.Config, names ...string) ([]config.Cluster, error) {
 	if len(cfg.Clusters) == 0 {
 		return nil, config.ErrNoClusters
 	}
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	if len(names) == 0 {
 		names = cfg.ClusterNames()
 	}
@@ -93,9 +95,14 @@ func SelectClusters(cfg *config.Config, names ...string) ([]config.Cluster, erro
 	return clusters, nil
 }
 
-// SelectSorted is SelectClusters for a repeatable --cluster: each cluster comes once, in order of name.
-func SelectSorted(cfg *config.Config, names []string) ([]config.Cluster, error) {
-	return SelectClusters(cfg, slices.Compact(slices.Sorted(slices.Values(names)))...)
+// LoadConfigAndZone is LoadConfig and Zone.
+func (e *Env) LoadConfigAndZone() (*config.Config, *time.Location, error) {
+	cfg, err := e.LoadConfig()
+	if err != nil {
+		return nil, nil, err
+	}
+	zone, _, err := e.Zone(cfg)
+	return cfg, zone, err
 }
 
 // Zone is the zone for times that name none. chosen is false when it is merely the machine's.

@@ -77,7 +77,7 @@ func (f onceFlag) Set(text string) error {
 }
 
 // RefuseEmpty refuses a flag that is given with a blank value, so that an unset shell variable
-// cannot widen what a command looks at. values are by the flags' names.
+// cannot widen what a command looks at. values are by the flags' names. A list of names is a ListFlag.
 func RefuseEmpty(command *cobra.Command, values map[string]string) error {
 	for _, flag := range slices.Sorted(maps.Keys(values)) {
 		if command.Flags().Changed(flag) && strings.TrimSpace(values[flag]) == "" {

@@ -6,7 +6,7 @@ import (
 )
 
 // ListFlag is a repeatable flag of names, which may also be separated by commas. It refuses a blank
-// one, so that an unset variable in a script cannot change what a write selects.
+// one, so that an unset variable in a script cannot change what a command selects.
 type ListFlag []string
 
 // Type implements pflag.Value.

@@ -2,12 +2,11 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/ui"
-	"github.com/mqdual/mqdual/internal/suggest"
 	"github.com/mqdual/mqdual/pkg/change"
 	"github.com/mqdual/mqdual/pkg/cluster"
 	"github.com/mqdual/mqdual/pkg/config"
@@ -54,28 +53,17 @@ func runForget(ctx context.Context, env *base.Env, options ForgetOptions) error 
 		return err
 	}
 
-	named := func(broker *cluster.MissingBroker) bool {
-		return broker.Name == name || slices.Contains(broker.Addresses, name)
-	}
-	if _, registered := view.Broker(name); registered || view.Has(name) {
-		return &change.Refusal{
-			Reason: fmt.Sprintf("broker %s is still registered on %s", name, settings.Name),
-			Next:   "Stop it and its slaves first: a registered broker is always read.",
-		}
-	}
-	if slices.ContainsFunc(view.Forgotten, named) {
+	gone, err := reader.FindMissing(view, name)
+	switch {
+	case errors.Is(err, cluster.ErrRegistered):
+		return change.Refuse("Stop it and its slaves first: a registered broker is always read.",
+			"broker %s is still registered on %s", name, settings.Name)
+	case errors.Is(err, cluster.ErrForgotten):
 		fmt.Fprintf(env.Out, "Broker %s of %s was already forgotten.\n", ui.Safe(name), ui.Safe(settings.Name))
 		return nil
+	case err != nil:
+		return err
 	}
-	i := slices.IndexFunc(view.Missing, named)
-	if i < 0 {
-		var missing []string
-		for _, broker := range view.Missing {
-			missing = append(missing, broker.Name)
-		}
-		return config.Errorf("cluster %s misses no broker %q%s", settings.Name, name, suggest.Hint(name, missing))
-	}
-	gone := view.Missing[i]
 	err = reader.Forget(gone)
 	if err != nil {
 		return &change.Refusal{Reason: err.Error(), Next: "Set MQDUAL_STATE to a writable folder, or take the broker out of expect-brokers."}

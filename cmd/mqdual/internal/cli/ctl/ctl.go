@@ -103,11 +103,7 @@ func runForget(ctx context.Context, env *base.Env, options Options) error {
 	if err != nil {
 		return err
 	}
-	cfg, err := env.LoadConfig()
-	if err != nil {
-		return err
-	}
-	zone, _, err := env.Zone(cfg)
+	_, zone, err := env.LoadConfigAndZone()
 	if err != nil {
 		return err
 	}

@@ -25,8 +25,8 @@ func Complete(env *base.Env, kinds []write.Kind, command *cobra.Command) *cobra.
 		options.Kinds = append(options.Kinds, kind.Stored())
 	}
 	flags := command.Flags()
-	flags.StringSliceVar(&options.Clusters, "cluster", nil, "only the cluster with this `NAME` or glob; repeatable")
-	flags.StringSliceVarP(&options.Groups, "group", "g", nil, "only this `GROUP` or glob; repeatable")
+	flags.Var((*base.ListFlag)(&options.Clusters), "cluster", "only the cluster with this `NAME` or glob; repeatable")
+	flags.VarP((*base.ListFlag)(&options.Groups), "group", "g", "only this `GROUP` or glob; repeatable")
 	base.AddOutputFlag(command, &options.Output, "table", "json")
 	command.Args = cobra.NoArgs
 	command.RunE = func(command *cobra.Command, _ []string) error {

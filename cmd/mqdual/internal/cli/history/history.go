@@ -39,11 +39,7 @@ type entries struct {
 }
 
 func run(env *base.Env, options Options) error {
-	cfg, err := env.LoadConfig()
-	if err != nil {
-		return err
-	}
-	zone, _, err := env.Zone(cfg)
+	_, zone, err := env.LoadConfigAndZone()
 	if err != nil {
 		return err
 	}

@@ -43,9 +43,9 @@ could not be read. A figure that is unknown shows as ?, never as 0.`,
 		},
 	}
 	flags := command.Flags()
-	flags.StringSliceVar(&options.Clusters, "cluster", nil, "only the cluster `NAME`; repeatable")
-	flags.StringSliceVarP(&options.Groups, "group", "g", nil, "only the groups that match `GLOB`; repeatable")
-	flags.StringSliceVarP(&options.Topics, "topic", "t", nil, "only the topics that match `GLOB`; repeatable")
+	flags.Var((*base.ListFlag)(&options.Clusters), "cluster", "only the cluster `NAME`; repeatable")
+	flags.VarP((*base.ListFlag)(&options.Groups), "group", "g", "only the groups that match `GLOB`; repeatable")
+	flags.VarP((*base.ListFlag)(&options.Topics), "topic", "t", "only the topics that match `GLOB`; repeatable")
 	flags.BoolVar(&options.Queues, "queues", false, "add each queue's offsets and owner")
 	flags.BoolVar(&options.All, "all", false, "list healthy groups too, however many")
 	flags.BoolVar(&options.Explain, "explain", false, "ask the members, and give the likely cause and the next command")
@@ -83,11 +83,6 @@ func checkFlags(command *cobra.Command, options Options) error {
 		}
 	}
 	switch {
-	// An unset shell variable must not widen a check to everything.
-	case given("group") && len(options.Groups) == 0,
-		given("topic") && len(options.Topics) == 0,
-		given("cluster") && len(options.Clusters) == 0:
-		return config.Errorf("-g, -t and --cluster need a name; one of them is empty")
 	case given("serve") && options.Serve == "":
 		return config.Errorf("--serve needs an address, as in :5557")
 	case given("until") && (!options.Wait || !strings.EqualFold(options.Until, "now")):

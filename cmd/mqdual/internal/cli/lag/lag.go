@@ -3,10 +3,10 @@ package lag
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
+
+	"al.essio.dev/pkg/shellescape"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
 	"github.com/mqdual/mqdual/pkg/config"
@@ -51,7 +51,7 @@ func run(ctx context.Context, env *base.Env, options Options) error {
 	if err != nil {
 		return err
 	}
-	clusters, err := base.SelectSorted(cfg, options.Clusters)
+	clusters, err := base.SelectClusters(cfg, options.Clusters...)
 	if err != nil {
 		return err
 	}
@@ -107,30 +107,17 @@ func (o Options) timing() (window, interval time.Duration) {
 // inquire adds to a look what only the members can tell.
 func (s *session) inquire(ctx context.Context, monitor *lag.Monitor, look *lag.Cluster) {
 	if s.Explain {
-		monitor.Explain(ctx, look, s.commandsFor(monitor.Config()))
+		monitor.Explain(ctx, look, commandsFor(monitor.Config()))
 		return
 	}
 	monitor.FindOwners(ctx, look, func(g *lag.Group) bool { return s.Queues || g.State == lag.Stalled })
 }
 
 // commandsFor writes commands that reach a cluster the way that this run did.
-func (s *session) commandsFor(cluster config.Cluster) lag.Commands {
-	var source []string
-	if s.ConfigFile != "" {
-		source = append(source, "--config", s.ConfigFile)
-	}
-	if len(s.NameServers) > 0 {
-		source = append(source, "-n", cluster.Name+"="+strings.Join(cluster.NameServers, ";"))
-	}
-	plain := regexp.MustCompile(`^[\w%+=:,./@-]+$`)
+func commandsFor(cluster config.Cluster) lag.Commands {
 	return func(subcommand string, args ...string) string {
-		line := slices.Concat([]string{"mqdual", subcommand}, source, []string{"--cluster", cluster.Name}, args)
-		for i, word := range line {
-			if !plain.MatchString(word) {
-				line[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-			}
-		}
-		return strings.Join(line, " ")
+		line := slices.Concat([]string{"mqdual", subcommand}, cluster.SourceArgs, []string{"--cluster", cluster.Name}, args)
+		return shellescape.QuoteCommand(line)
 	}
 }
 

@@ -96,7 +96,7 @@ func TestLagRefusesMistakes(t *testing.T) {
 		"-t ODRERS":                `did you mean "ORDERS"?`,
 		"-t UNREAD":                `no group reads "UNREAD"`,
 		"--cluster v3":             `did you mean "v4"?`,
-		"--group=":                 "need a name",
+		"--group=":                 "it is empty",
 		"-g [":                     "not a name or a glob",
 		"--max-lag -1":             "must not be negative",
 		"--until now":              "with --wait",
@@ -211,7 +211,7 @@ func TestLagKeepsHostileNamesAsText(t *testing.T) {
 	t.Parallel()
 	broker, _, yaml := lagShop(t)
 	broker.SetOffset("=1+1;\x1b[2J'", "ORDERS", 0, 0)
-	for args, text := range map[string]string{"--all": `=1+1;\x1b[2J'`, "-o csv": `v4,'=1+1;`, "--explain --for 10ms": `-g '=1+1;\x1b[2J'\''' --wait`} {
+	for args, text := range map[string]string{"--all": `=1+1;\x1b[2J'`, "-o csv": `v4,'=1+1;`, "--explain --for 10ms": `-g '=1+1;\x1b[2J'"'"'' --wait`} {
 		if out := startLag(t, yaml, strings.Fields(args)...).Expect(t, 0, text); strings.Contains(out, "\x1b") {
 			t.Errorf("%s let an escape through: %q", args, out)
 		}

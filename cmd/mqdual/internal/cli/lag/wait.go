@@ -63,6 +63,8 @@ func describeRemainders(rests map[string]lag.Remainder) string {
 		rest := rests[name]
 		left := name + " has " + words.Count(rest.Messages, "message") + " left in "
 		switch {
+		case rest.NeedsTopics:
+			parts = append(parts, name+" is unknown: "+rest.Unknown+"; name them with -t")
 		case rest.Unknown != "":
 			parts = append(parts, name+" is unknown: "+rest.Unknown)
 		case len(rest.Groups) == 1:

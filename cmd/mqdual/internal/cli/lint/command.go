@@ -2,9 +2,6 @@
 package lint
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/spf13/cobra"
 
 	"github.com/mqdual/mqdual/cmd/mqdual/internal/cli/base"
@@ -51,8 +48,8 @@ be read, or no consumer was found.`,
 	flags.BoolVar(&options.AllowEmpty, "allow-empty", false, "pass when no consumer is found or resolved")
 	flags.BoolVar(&options.List, "list", false, "also list the consumers that were found")
 	flags.BoolVar(&options.Live, "live", false, "also ask the configured clusters and their members")
-	flags.StringSliceVar(&options.Clusters, "cluster", nil, "with --live, ask only the cluster `NAME`; repeatable")
-	flags.StringSliceVarP(&options.Groups, "group", "g", nil, "with --live, ask only about the groups that match `GLOB`; repeatable")
+	flags.Var((*base.ListFlag)(&options.Clusters), "cluster", "with --live, ask only the cluster `NAME`; repeatable")
+	flags.VarP((*base.ListFlag)(&options.Groups), "group", "g", "with --live, ask only about the groups that match `GLOB`; repeatable")
 	flags.Var((*base.DurationFlag)(&options.Settle), "settle",
 		"with --live, how long a rebalance may take (default 25s, and 85s for orderly groups)")
 	command.MarkFlagsMutuallyExclusive("baseline", "write-baseline")
@@ -60,15 +57,14 @@ be read, or no consumer was found.`,
 }
 
 func checkLiveFlags(command *cobra.Command, options Options) error {
-	empty := map[string]bool{"cluster": len(options.Clusters) == 0, "group": len(options.Groups) == 0, "settle": options.Settle <= 0}
-	for _, flag := range slices.Sorted(maps.Keys(empty)) {
-		switch {
-		case !command.Flags().Changed(flag):
-		case !options.Live:
+	given := command.Flags().Changed
+	for _, flag := range []string{"cluster", "group", "settle"} {
+		if given(flag) && !options.Live {
 			return config.Errorf("--%s needs --live", flag)
-		case empty[flag]:
-			return config.Errorf("--%s is empty or zero; give it a value, or leave it out", flag)
 		}
+	}
+	if given("settle") && options.Settle <= 0 {
+		return config.Errorf("--settle must be more than 0")
 	}
 	for _, glob := range options.Groups {
 		if err := config.CheckGlob(glob); err != nil {

@@ -22,7 +22,7 @@ func liveClusters(env *base.Env, options Options) (map[string]config.Cluster, []
 	if err != nil {
 		return nil, nil, err
 	}
-	clusters, err := base.SelectSorted(cfg, options.Clusters)
+	clusters, err := base.SelectClusters(cfg, options.Clusters...)
 	return cfg.Clusters, clusters, err
 }
 

@@ -42,14 +42,14 @@ Exit 3 means that something could not be read, so a message may be there all the
 		},
 	}
 	flags := command.Flags()
-	flags.StringSliceVar(&options.Clusters, "cluster", nil, "only the cluster `NAME`; repeatable")
+	flags.Var((*base.ListFlag)(&options.Clusters), "cluster", "only the cluster `NAME`; repeatable")
 	flags.StringVarP(&options.Topic, "topic", "t", "", "the `TOPIC`")
 	flags.StringVar(&options.Key, "key", "", "the messages that have this business `KEY`")
 	flags.StringVar(&options.ID, "id", "", "the messages that have this `ID` or offset id")
 	flags.BoolVar(&options.Scan, "scan", false, "with --key or --id: read the queues instead of the broker's index")
 	flags.StringVar(&options.From, "from", "", "begin at `START`: earliest, latest or a time")
 	flags.StringVar(&options.To, "to", "", "stop at this `TIME`")
-	flags.StringSliceVar(&options.Queues, "queue", nil, "only this queue, as `BROKER:ID`; repeatable")
+	flags.Var((*base.ListFlag)(&options.Queues), "queue", "only this queue, as `BROKER:ID`; repeatable")
 	flags.Int64Var(&offset, "offset", 0, "begin at offset `N` of each queue")
 	flags.StringVar(&options.Filter, "filter", "", "only these `TAGS`, as 'A || B'")
 	flags.IntVar(&options.Limit, "limit", 20, "show at most `N` messages per cluster; 0, and the default with --follow, is all")
@@ -77,6 +77,5 @@ func checkFlags(command *cobra.Command, options Options) error {
 	}
 	return base.RefuseEmpty(command, map[string]string{
 		"key": options.Key, "id": options.ID, "from": options.From, "to": options.To, "group": options.Group, "filter": options.Filter,
-		"cluster": strings.Join(options.Clusters, ""), "queue": strings.Join(options.Queues, ""),
 	})
 }

@@ -35,11 +35,7 @@ type Options struct {
 }
 
 func run(ctx context.Context, env *base.Env, options Options) error {
-	cfg, err := env.LoadConfig()
-	if err != nil {
-		return err
-	}
-	zone, _, err := env.Zone(cfg)
+	cfg, zone, err := env.LoadConfigAndZone()
 	if err != nil {
 		return err
 	}
@@ -47,7 +43,7 @@ func run(ctx context.Context, env *base.Env, options Options) error {
 	if err != nil {
 		return err
 	}
-	clusters, err := base.SelectSorted(cfg, options.Clusters)
+	clusters, err := base.SelectClusters(cfg, options.Clusters...)
 	if err != nil {
 		return err
 	}

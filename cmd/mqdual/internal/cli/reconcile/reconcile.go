@@ -41,11 +41,7 @@ func openTopic(cfg *config.Config, text string) (reconcile.Topic, error) {
 }
 
 func run(ctx context.Context, env *base.Env, options Options) error {
-	cfg, err := env.LoadConfig()
-	if err != nil {
-		return err
-	}
-	zone, _, err := env.Zone(cfg)
+	cfg, zone, err := env.LoadConfigAndZone()
 	if err != nil {
 		return err
 	}

@@ -29,10 +29,10 @@ to watch, suspend or slow down a running consumer.`,
 		RunE: func(command *cobra.Command, _ []string) error { return run(command.Context(), env, options) },
 	}
 	flags := command.Flags()
-	flags.StringSliceVar(&options.Only, "only", nil, "run only this `CONSUMER` of the config; repeatable")
+	flags.Var((*base.ListFlag)(&options.Only), "only", "run only this `CONSUMER` of the config; repeatable")
 	flags.StringVarP(&options.Group, "group", "g", "",
 		"consume as this `GROUP` on every cluster, in place of the config's consumers; {cluster} and {env} are filled in")
-	flags.StringSliceVarP(&options.Topics, "topic", "t", nil, "with -g: the `TOPIC`; repeatable")
+	flags.VarP((*base.ListFlag)(&options.Topics), "topic", "t", "with -g: the `TOPIC`; repeatable")
 	flags.StringVar(&options.Filter, "filter", "", "with -g: a filter `EXPR`, as 'A || B' or 'sql: amount > 100'")
 	flags.StringVar(&options.From, "from", "", "with -g: where a new group starts: `START` is latest (default), earliest or a time")
 	flags.Float64Var(&options.Rate, "rate", 0, "with -g: at most `N` messages a second from each cluster")
