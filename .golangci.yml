@@ -153,6 +153,9 @@ linters:
         path: ^pkg/change/
         text: cluster\.NewWriter
       - linters: [forbidigo]
+        path: ^pkg/cluster/consuming\.go$
+        text: NewWriter
+      - linters: [forbidigo]
         path: ^pkg/consume/bridge/
         text: cluster\.NewProducer
       - linters: [forbidigo]

@@ -10,8 +10,9 @@ import (
 const (
 	// UnattendedReplay is the most that a plan replays when nobody reads its preview or sets a limit.
 	UnattendedReplay = 100_000
-	// MaxSteps and MaxParts bound a plan's size, so that its entry stays within MaxFileMiB.
+	// MaxSteps bounds a plan's size, so that its entry stays within MaxFileMiB.
 	MaxSteps = 5_000
+	// MaxParts does the same for the parts of all steps together.
 	MaxParts = 100_000
 )
 

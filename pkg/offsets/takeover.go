@@ -24,7 +24,9 @@ func (p *groupReset) takeOver(ctx context.Context, request Request) error {
 	p.Notes = append(p.Notes, request.source.Notes...)
 	takeovers := map[string]*topicTakeover{}
 	for _, topic := range p.Topics() {
-		t := &topicTakeover{groupReset: p, request: request, notBridgedThere: map[cluster.Queue]int64{}, notBridgedHere: map[cluster.Queue]int64{}}
+		t := &topicTakeover{
+			groupReset: p, request: request, notBridgedThere: map[cluster.Queue]int64{}, notBridgedHere: map[cluster.Queue]int64{},
+		}
 		if err := t.findEnds(ctx, topic); err != nil {
 			return err
 		}
