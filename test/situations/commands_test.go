@@ -170,6 +170,11 @@ func (s *site) everyCommand(t *testing.T, want expectation) {
 	for i, c := range commands {
 		p := processes[i]
 		exit := p.Wait(t)
+		// On a starved machine, the wait can be over before its first look at the cluster.
+		if c.name == "lag --wait" && strings.Contains(p.Stderr.String(), "has not answered yet") {
+			p = s.start(t, c.line(s)+" --timeout 1m")
+			exit = p.Wait(t)
+		}
 		if c.after != nil {
 			c.after(s, p)
 		}

@@ -120,8 +120,12 @@ func (s *site) writeRecords(t *testing.T) {
 		ends[m.Queue] = max(ends[m.Queue], m.Offset+1)
 	}
 	header := change.Header{Schema: 1, ID: "20270102-100000-3f9a1c", Status: change.Started, Time: time.Now()}
+	// A private cluster also knows the addresses of its dead brokers.
 	for _, server := range s.Brokers {
 		header.Brokers = append(header.Brokers, change.Broker{Name: server.Name, Master: server.Address})
+	}
+	if len(s.Brokers) == 0 {
+		header.Brokers = []change.Broker{{Name: testbed.BrokerA, Master: s.Masters(t)[testbed.BrokerA]}}
 	}
 	for _, role := range []string{"undo", "resume"} {
 		record := offsets.Record{Header: header, Group: s.groups[role]}
