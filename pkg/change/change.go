@@ -33,8 +33,10 @@ const (
 // Subject is what a step changes on its cluster. One process at a time may change it.
 type Subject struct{ Noun, Name string }
 
+const groupNoun = "group"
+
 // Group is a consumer group as a Subject.
-func Group(name string) Subject { return Subject{Noun: "group", Name: name} }
+func Group(name string) Subject { return Subject{Noun: groupNoun, Name: name} }
 
 func (s Subject) String() string { return s.Noun + " " + s.Name }
 
@@ -52,6 +54,11 @@ type Step interface {
 	// Begin says that the step is about to be recorded. Its next Snapshot must be enough to resume
 	// or undo it after a crash at any later moment.
 	Begin()
+	// Wait returns once the cluster can take the step. If that took time, the step is refreshed, checked
+	// and recorded again.
+	Wait(context.Context) (waited bool, err error)
+	// Abandon takes the place of Write where the step must not be written after all.
+	Abandon(cause error)
 	// Write makes the change. It keeps what went wrong for the Record.
 	Write(context.Context, *cluster.Writer)
 	// ReadBack waits until the cluster shows the change, and gives the Record its last Status.
@@ -97,6 +104,10 @@ type Outline struct {
 	// PartNoun is their name, such as "queue".
 	Parts, Unconfirmed int
 	PartNoun           string
+	// Revertible counts the parts that an undo can restore.
+	Revertible int
+	// Untouched is set where the step has failed, and is known to have changed nothing.
+	Untouched bool
 	// Live is set where the state before the step keeps moving, as under a running consumer.
 	Live bool
 	// ZonelessTime is set where Action has a time that was given without a zone.

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/mqdual/mqdual/internal/textfile"
 	"github.com/mqdual/mqdual/pkg/config"
@@ -32,7 +34,7 @@ type Entry struct {
 	Steps  []Record
 	// List is set where the JSON lists the steps. Otherwise there is one, and the JSON is its Record.
 	List bool
-	// Notes say what the plan leaves out. Only a List has them.
+	// Notes are about the plan as a whole, such as what it leaves out. Only a List stores them.
 	Notes []string
 }
 
@@ -54,9 +56,14 @@ func (e *Entry) Clusters() []string {
 	return e.collect(func(step Record) []string { return []string{step.Head().Cluster} })
 }
 
-// Subjects are the names of the steps' subjects, sorted.
-func (e *Entry) Subjects() []string {
-	return e.collect(func(step Record) []string { return []string{step.Outline().Subject.Name} })
+// Groups are the names of the groups that the steps change, sorted.
+func (e *Entry) Groups() []string {
+	return e.collect(func(step Record) []string {
+		if subject := step.Outline().Subject; subject.Noun == groupNoun {
+			return []string{subject.Name}
+		}
+		return nil
+	})
 }
 
 // Topics are those of all steps, sorted.
@@ -195,17 +202,17 @@ func parseList(data []byte, kinds []Kind) (*Entry, error) {
 		return nil, fmt.Errorf(`it has %d "steps", where 1 to %d are allowed`, len(stored.Steps), MaxSteps)
 	}
 	entry := &Entry{Kind: stored.Kind, ID: stored.ID, Time: stored.Time, Status: stored.Status, List: true, Notes: stored.Notes}
-	seen := map[string]bool{}
+	seen := map[Subject][]Identity{}
 	for i, step := range stored.Steps {
 		record, err := parseRecord(step, kinds[index])
 		if err != nil {
 			return nil, fmt.Errorf("step %d: %w", i+1, err)
 		}
-		name := Describe(record)
-		if seen[name] {
-			return nil, fmt.Errorf("it lists %s twice", name)
+		subject, identity := record.Outline().Subject, record.Head().Identity
+		if slices.ContainsFunc(seen[subject], identity.Same) {
+			return nil, fmt.Errorf("it lists %s twice", Describe(record))
 		}
-		seen[name] = true
+		seen[subject] = append(seen[subject], identity)
 		entry.Steps = append(entry.Steps, record)
 	}
 	return entry, nil
@@ -222,6 +229,9 @@ func parseRecord(data []byte, kind Kind) (Record, error) {
 	}
 	if len(head.Brokers) == 0 || record.Outline().Subject.Name == "" {
 		return nil, fmt.Errorf(`it lacks %q or "brokers"`, record.Outline().Subject.Noun)
+	}
+	if strings.ContainsFunc(Describe(record), unicode.IsControl) {
+		return nil, fmt.Errorf("%q has a control character", Describe(record))
 	}
 	return record, checkHeader(head.ID, head.Status)
 }

@@ -13,79 +13,56 @@ import (
 // History is the journal's entries, newest first.
 type History []*Entry
 
-// Of keeps the entries that have a step for one of the clusters and one of the subjects. Both are
+// Of keeps the entries that have a step for one of the clusters and one of the groups. Both are
 // names or globs, and an empty list allows all.
-func (h History) Of(clusters, subjects []string) History {
-	wanted := func(step Record) bool {
-		return matchesAny(clusters, step.Head().Cluster) && matchesAny(subjects, step.Outline().Subject.Name)
-	}
+func (h History) Of(clusters, groups []string) History {
+	return h.with(func(step Record) bool { return matchesAny(clusters, step.Head().Cluster) && isFor(groups, step) })
+}
+
+// with keeps the entries that have a wanted step.
+func (h History) with(wanted func(Record) bool) History {
 	return slices.DeleteFunc(slices.Clone(h), func(entry *Entry) bool { return !slices.ContainsFunc(entry.Steps, wanted) })
 }
 
+// isFor reports whether a step changes one of the groups. Without any, every step does.
+func isFor(groups []string, step Record) bool {
+	subject := step.Outline().Subject
+	return len(groups) == 0 || subject.Noun == groupNoun && matchesAny(groups, subject.Name)
+}
+
 func matchesAny(patterns []string, name string) bool {
-	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, name) })
+	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool { return config.MatchGlob(pattern, name) })
 }
 
-func matches(pattern, name string) bool { return pattern == name || config.MatchGlob(pattern, name) }
-
-// Undos maps the id of each entry that was undone, whole or in part, to its undos, newest first.
-type Undos map[string][]*Entry
-
-// Undos finds the entries that revert others.
-func (h History) Undos() Undos {
-	undos := Undos{}
-	for _, entry := range h {
-		if id := entry.Undoes(); id != "" {
-			undos[id] = append(undos[id], entry)
-		}
+// findLast reads the newest entry for the session's clusters, under any name. One that only has
+// the name of such a cluster counts too, so that no older entry is taken in its place.
+func (s *Session) findLast(groups []string, kinds []Kind) (*Entry, error) {
+	history, err := s.options.State.History(kinds...)
+	if err != nil {
+		return nil, Refuse("Give the id from `mqdual history`, or move the damaged file away.", "the newest entry cannot be told: %v", err)
 	}
-	return undos
+	names := s.names()
+	history = history.with(func(step Record) bool {
+		return isFor(groups, step) && (s.clusterOf(step) != nil || slices.Contains(names, step.Head().Cluster))
+	})
+	if len(history) == 0 {
+		return nil, config.Errorf("the journal in %s has no %s of %s on cluster %s; "+
+			"see `mqdual history`, or give the file of a %[2]s's JSON result",
+			s.options.State, nounFor(kinds), cmp.Or(words.List(groups), "any group"), words.List(names))
+	}
+	return history[0], nil
 }
 
-// Of returns, for each step of an entry, the id of its newest undo or "".
-func (u Undos) Of(entry *Entry) []string {
-	bySubject := map[Subject][]*Header{}
-	for _, undo := range u[entry.ID] {
-		for _, step := range undo.Steps {
-			subject := step.Outline().Subject
-			bySubject[subject] = append(bySubject[subject], step.Head())
-		}
-	}
-	ids := make([]string, len(entry.Steps))
-	for i, step := range entry.Steps {
-		heads := bySubject[step.Outline().Subject]
-		// An entry of one step may have been undone from a copy in which its brokers were corrected.
-		newest := slices.IndexFunc(heads, func(undo *Header) bool { return len(entry.Steps) == 1 || undo.Same(step.Head().Identity) })
-		if newest >= 0 {
-			ids[i] = heads[newest].ID
-		}
-	}
-	return ids
-}
-
-// find reads the entry that a Selection names.
-func (s State) find(selection Selection, clusters []string, kinds []Kind) (*Entry, error) {
+// find reads an entry by its id in the journal, or from a file.
+func (s State) find(reference string, kinds []Kind) (*Entry, error) {
 	noun := nounFor(kinds)
-	if selection.Reference == Last {
-		history, err := s.History(kinds...)
-		if err != nil {
-			return nil, Refuse("Give the id from `mqdual history`, or move the damaged file away.", "the newest entry cannot be told: %v", err)
-		}
-		history = history.Of(clusters, selection.Subjects)
-		if len(history) == 0 {
-			return nil, config.Errorf("the journal in %s has no %s of %s on cluster %s; "+
-				"see `mqdual history`, or give the file of a %[2]s's JSON result",
-				s, noun, cmp.Or(words.List(selection.Subjects), "any group"), words.List(clusters))
-		}
-		return history[0], nil
-	}
 	for _, kind := range kinds {
-		if IsID(selection.Reference) && s.has(kind.Name, selection.Reference) {
-			return ReadEntry(s.entryPath(kind.Name, selection.Reference), kind)
+		if IsID(reference) && s.has(kind.Name, reference) {
+			return ReadEntry(s.entryPath(kind.Name, reference), kind)
 		}
 	}
-	if _, err := os.Stat(selection.Reference); errors.Is(err, os.ErrNotExist) {
-		return nil, config.Errorf("%q is neither a file nor a %s in the journal in %s; see `mqdual history`", selection.Reference, noun, s)
+	if _, err := os.Stat(reference); errors.Is(err, os.ErrNotExist) {
+		return nil, config.Errorf("%q is neither a file nor a %s in the journal in %s; see `mqdual history`", reference, noun, s)
 	}
-	return ReadEntry(selection.Reference, kinds...)
+	return ReadEntry(reference, kinds...)
 }

@@ -15,8 +15,8 @@ const Last = "last"
 type Selection struct {
 	// Reference is an id in the journal, a file, or Last.
 	Reference string
-	// Subjects are names or globs. If there are any, other subjects' steps and entries are left out.
-	Subjects []string
+	// Groups are names or globs. If there are any, all other steps and entries are left out.
+	Groups []string
 	// Partial allows leaving out the steps on clusters that the session has not selected.
 	Partial bool
 }
@@ -31,11 +31,17 @@ func (s *Session) Apply(ctx context.Context, selection Selection, kinds ...Kind)
 		return nil, Refuse("Use `mqdual resume` to finish it, or `mqdual undo` to revert it.",
 			"%s is the record of a %s that was carried out, not a plan", r.entry.ID, r.entry.Kind)
 	}
+	if err := r.selectSteps(); err != nil {
+		return nil, err
+	}
 	p, err := r.plan(ctx, r.kind.Apply)
 	if err != nil {
 		return nil, err
 	}
-	p.entry.ID = r.entry.ID
+	// A part of a plan gets an id of its own, so that the plan does not pass for done.
+	if len(p.steps) == len(r.entry.Steps) {
+		p.entry.ID = r.entry.ID
+	}
 	p.entry.Notes = slices.Concat(r.entry.Notes, p.entry.Notes)
 	return p, r.requireSteps(p)
 }
@@ -60,9 +66,13 @@ func (s *Session) Resume(ctx context.Context, selection Selection, kinds ...Kind
 	p.resumed = true
 	p.entry.ID, p.entry.Time, p.entry.Notes = r.entry.ID, r.entry.Time, r.entry.Notes
 	for i, record := range r.entry.Steps {
-		if !r.planned[i] {
-			p.kept = append(p.kept, record)
+		if r.planned[i] {
+			continue
 		}
+		if c := s.clusterOf(record); c != nil {
+			record.Head().Cluster = c.Identity.Cluster // The config may have another name for it by now.
+		}
+		p.kept = append(p.kept, record)
 	}
 	return p, nil
 }
@@ -73,9 +83,18 @@ func (s *Session) Undo(ctx context.Context, selection Selection, kinds ...Kind) 
 	if err != nil {
 		return nil, err
 	}
+	history, _ := s.options.State.History(r.kind) // Another entry's damaged file is no reason to stop.
+	undos := history.Undos().of(r.entry)
+	again := r.leaveOutUndone(undos)
+	if err := r.selectSteps(); err != nil {
+		return nil, err
+	}
 	p, err := r.plan(ctx, r.kind.Undo)
 	if err != nil {
 		return nil, err
+	}
+	if again != "" {
+		p.entry.Notes = append(p.entry.Notes, "This was undone before, by "+again+".")
 	}
 	p.undoesOpenEntry = r.entry.Status == Started || r.entry.Status == Unverified
 	return p, r.requireSteps(p)
@@ -90,27 +109,29 @@ type recordedEntry struct {
 	// clusters is nil for a step that is left out.
 	clusters []*Cluster
 	planned  []bool
+	// undone has the indexes of the steps that an undo leaves out, as an earlier one has reverted them.
+	undone map[int]bool
 	// nothingToDo has the refusals that leave a step out without stopping the others.
 	nothingToDo []*Refusal
 }
 
 func (s *Session) openEntry(ctx context.Context, selection Selection, kinds []Kind) (*recordedEntry, error) {
-	entry, err := s.options.State.find(selection, s.names(), kinds)
+	r := &recordedEntry{session: s, selection: selection}
+	var err error
+	if selection.Reference != Last {
+		r.entry, err = s.options.State.find(selection.Reference, kinds)
+	}
+	if err == nil {
+		_, err = s.Connect(ctx)
+	}
+	if err == nil && selection.Reference == Last {
+		r.entry, err = s.findLast(selection.Groups, kinds)
+	}
 	if err != nil {
 		return nil, err
 	}
-	for _, pattern := range selection.Subjects {
-		if !slices.ContainsFunc(entry.Subjects(), func(name string) bool { return matches(pattern, name) }) {
-			return nil, RefuseFor(ErrNotInEntry, "%s is for %s %s, not %s",
-				entry.ID, entry.Steps[0].Outline().Subject.Noun, words.List(entry.Subjects()), pattern)
-		}
-	}
-	if _, err := s.Connect(ctx); err != nil {
-		return nil, err
-	}
-	kind := kinds[slices.IndexFunc(kinds, func(kind Kind) bool { return kind.Name == entry.Kind })]
-	r := &recordedEntry{session: s, selection: selection, kind: kind, entry: entry}
-	return r, r.findClusters()
+	r.kind = kinds[slices.IndexFunc(kinds, func(kind Kind) bool { return kind.Name == r.entry.Kind })]
+	return r, nil
 }
 
 func (r *recordedEntry) name() string {
@@ -120,30 +141,61 @@ func (r *recordedEntry) name() string {
 	return r.entry.Kind + " " + r.entry.ID
 }
 
-// findClusters finds each selected step's cluster by its brokers, since a name proves nothing.
-func (r *recordedEntry) findClusters() error {
-	clusters := r.session.clusters
-	r.clusters = make([]*Cluster, len(r.entry.Steps))
-	var unnamed []Record
-	var first Record
+// leaveOutUndone lets an undo finish what earlier ones have left. Where those have left nothing of the
+// selected steps, they are all undone again, and it returns the id of such an earlier undo.
+func (r *recordedEntry) leaveOutUndone(undos []stepUndo) (again string) {
+	r.undone = map[int]bool{}
+	var selected []int
 	for i, step := range r.entry.Steps {
-		if !matchesAny(r.selection.Subjects, step.Outline().Subject.Name) {
-			continue
+		r.undone[i] = undos[i].whole
+		if isFor(r.selection.Groups, step) && r.session.clusterOf(step) != nil {
+			selected = append(selected, i)
 		}
-		if first == nil {
-			first = step
-		}
-		index := slices.IndexFunc(clusters, func(c *Cluster) bool { return c.Identity.Same(step.Head().Identity) })
-		if index < 0 {
-			unnamed = append(unnamed, step)
-			continue
-		}
-		r.clusters[i] = clusters[index]
 	}
-	none := !slices.ContainsFunc(r.clusters, func(c *Cluster) bool { return c != nil })
-	for _, c := range clusters {
-		if !slices.Contains(r.clusters, c) && (c.Named || none) {
-			return c.Identity.refuseOther(first.Head().Identity, r.name())
+	if slices.ContainsFunc(selected, func(i int) bool { return !r.undone[i] }) {
+		return ""
+	}
+	for _, i := range selected {
+		r.undone[i] = false
+		again = undos[i].id
+	}
+	return again
+}
+
+// selectSteps finds the cluster of each selected step, and refuses a selection that does not fit the entry.
+func (r *recordedEntry) selectSteps() error {
+	for _, pattern := range r.selection.Groups {
+		if !slices.ContainsFunc(r.entry.Steps, func(step Record) bool { return isFor([]string{pattern}, step) }) {
+			return RefuseFor(ErrNotInEntry, "%s is for group %s, not %s", r.entry.ID, words.List(r.entry.Groups()), pattern)
+		}
+	}
+	r.clusters = make([]*Cluster, len(r.entry.Steps))
+	var selected, unnamed []Record
+	concerned := map[*Cluster]bool{}
+	for i, step := range r.entry.Steps {
+		if !isFor(r.selection.Groups, step) {
+			continue
+		}
+		selected = append(selected, step)
+		c := r.session.clusterOf(step)
+		if c != nil {
+			concerned[c] = true
+		}
+		switch {
+		case r.undone[i]:
+		case c == nil:
+			unnamed = append(unnamed, step)
+		default:
+			r.clusters[i] = c
+		}
+	}
+	if len(concerned) == 0 {
+		return r.session.clusters[0].Identity.refuseOther(selected[0].Head().Identity, r.name())
+	}
+	for _, c := range r.session.clusters {
+		if c.Named && !concerned[c] {
+			return Refuse("Name only its own clusters, or give another id from `mqdual history`.",
+				"%s has no part on %s: it is for %s", r.name(), c.Identity.Cluster, words.List(r.entry.Clusters()))
 		}
 	}
 	if len(unnamed) > 0 && !r.selection.Partial {
@@ -158,6 +210,9 @@ func (r *recordedEntry) findClusters() error {
 // or copied, and refuses steps that were undone.
 func (r *recordedEntry) followJournal() error {
 	s := r.session
+	if err := r.selectSteps(); err != nil {
+		return err
+	}
 	if err := s.lock(r.proposals(nil)); err != nil {
 		return err
 	}
@@ -169,14 +224,14 @@ func (r *recordedEntry) followJournal() error {
 	history, _ := s.options.State.History(r.kind) // Another entry's damaged file is no reason to stop.
 	if i := slices.IndexFunc(history, func(entry *Entry) bool { return entry.ID == r.entry.ID }); i >= 0 {
 		r.entry = history[i]
-		if err := r.findClusters(); err != nil {
+		if err := r.selectSteps(); err != nil {
 			return err
 		}
 	}
-	for i, undo := range history.Undos().Of(r.entry) {
-		if undo != "" && r.clusters[i] != nil {
+	for i, undo := range history.Undos().of(r.entry) {
+		if undo.id != "" && r.clusters[i] != nil {
 			return Refuse("To do it after all, make a new "+r.entry.Kind+".", "%s was undone by %s, for %s",
-				r.name(), undo, Describe(r.entry.Steps[i]))
+				r.name(), undo.id, Describe(r.entry.Steps[i]))
 		}
 	}
 	return nil
@@ -210,14 +265,19 @@ func (r *recordedEntry) plan(ctx context.Context, planner Planner) (*Plan, error
 	if err != nil {
 		return nil, err
 	}
-	var unselected []string
+	var unselected, undone []string
 	for i, step := range r.entry.Steps {
-		if r.clusters[i] == nil {
+		if r.undone[i] {
+			undone = append(undone, Describe(step))
+		} else if r.clusters[i] == nil {
 			unselected = append(unselected, Describe(step))
 		}
 		if refusal := r.nothingToDo[i]; refusal != nil {
 			p.entry.Notes = append(p.entry.Notes, "Left out is "+Describe(step)+": "+refusal.Reason+".")
 		}
+	}
+	if len(undone) > 0 {
+		p.entry.Notes = append(p.entry.Notes, "Undone before, and left as they are: "+words.List(undone)+".")
 	}
 	if len(unselected) > 0 {
 		p.entry.Notes = append(p.entry.Notes, "Not selected, and left as they are: "+words.List(unselected)+".")

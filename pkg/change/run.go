@@ -6,17 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
-	"time"
-)
-
-const (
-	// maxRunning is how many steps of a cluster are under way at once. Most of them only wait to be read back.
-	maxRunning = 256
-	// maxWriting is how many of those write at once.
-	maxWriting = 32
-	// saveEvery is how often the journal takes the outcome of the steps that have ended, while others go on.
-	saveEvery = time.Second
 )
 
 // Operator is the person or program that a plan is run for.
@@ -52,18 +41,16 @@ func (p *Plan) Run(ctx context.Context, operator Operator) (*Result, error) {
 	// entry is still the real one.
 	result := &Result{Wrote: p.Changes()}
 	result.Recorded = result.Wrote || p.resumed || p.undoesOpenEntry
-	records := make([]Record, len(p.steps))
-	save := func() {}
+	w := p.newWriting(result.Recorded)
 	if result.Recorded {
-		if err := p.begin(records); err != nil {
+		if err := w.begin(); err != nil {
 			return nil, err
 		}
-		operator.Starting(p.entryOf(records, true))
-		save = func() { _ = p.session.options.State.record(p.entryOf(records, true)) } // The last attempt reports its error.
+		operator.Starting(p.entryOf(w.records, true))
 	}
-	p.write(ctx, records, save)
+	w.run(ctx)
 
-	result.Entry = p.entryOf(records, false)
+	result.Entry = p.entryOf(w.records, false)
 	if !result.Recorded {
 		return result, nil
 	}
@@ -96,7 +83,7 @@ func (p *Plan) approve(ctx context.Context, operator Operator) error {
 		if !stale(*step) {
 			return nil
 		}
-		return step.Refresh(ctx)
+		return step.refresh(ctx)
 	})
 	if err != nil {
 		return err
@@ -111,78 +98,19 @@ func (p *Plan) check(ctx context.Context) error {
 	return p.CheckLimits()
 }
 
-// begin puts the plan in the journal, and fills in the records that it has there.
-func (p *Plan) begin(records []Record) error {
-	state := p.session.options.State
-	p.entry.Time = time.Now()
-	if !p.resumed && state.has(p.entry.Kind, p.entry.ID) {
-		p.entry.ID = newID(p.entry.Time) // The plan was applied before, and that entry stays.
+// refresh refuses a step that has grown since it was confirmed, unless its state was known to be moving.
+func (s *plannedStep) refresh(ctx context.Context) error {
+	before := s.Snapshot().Outline()
+	if err := s.Refresh(ctx); err != nil {
+		return err
 	}
-	if p.entry.List {
-		if err := p.session.locks.lockEntry(p.entry.Kind, p.entry.ID); err != nil {
-			return err
-		}
+	now := s.Snapshot().Outline()
+	if before.Live || now.Skip <= before.Skip && now.Replay <= before.Replay {
+		return nil
 	}
-	for i, step := range p.steps {
-		step.Begin()
-		records[i] = p.snapshot(step)
-		records[i].Head().Time = p.entry.Time
-		records[i].Head().Status = Started
-	}
-	if err := state.record(p.entryOf(records, true)); err != nil {
-		return unwritable(err)
-	}
-	return nil
-}
-
-// write carries out every step, whatever becomes of the others, and puts its outcome in records.
-// It calls save now and then while some steps have ended and others have not.
-func (p *Plan) write(ctx context.Context, records []Record, save func()) {
-	type outcome struct {
-		index  int
-		record Record
-	}
-	ended := make(chan outcome, len(p.steps))
-	for _, share := range p.byCluster() {
-		go p.writeShare(ctx, share, func(i int) { ended <- outcome{i, p.snapshot(p.steps[i])} })
-	}
-	ticker := time.NewTicker(saveEvery)
-	defer ticker.Stop()
-	unsaved := false
-	for left := len(p.steps); left > 0; {
-		select {
-		case step := <-ended:
-			step.record.Head().Time = p.entry.Time
-			records[step.index] = step.record
-			unsaved = true
-			left--
-		case <-ticker.C:
-			if unsaved {
-				save()
-			}
-			unsaved = false
-		}
-	}
-}
-
-// writeShare carries out one cluster's steps.
-func (p *Plan) writeShare(ctx context.Context, share []int, done func(index int)) {
-	running := make(chan struct{}, maxRunning)
-	writing := make(chan struct{}, maxWriting)
-	var steps sync.WaitGroup
-	for _, i := range share {
-		running <- struct{}{}
-		writing <- struct{}{}
-		steps.Go(func() {
-			step := p.steps[i]
-			step.Write(ctx, step.Cluster.writer)
-			<-writing
-			step.ReadBack(ctx, step.Cluster.writer)
-			<-running
-			done(i)
-		})
-	}
-	steps.Wait()
+	return Refuse("Something has consumed or reset meanwhile. Check that, and run the command again.",
+		"%s has moved since the preview: this would now replay %d and skip %d, where it showed %d and %d",
+		s.Subject, now.Replay, now.Skip, before.Replay, before.Skip)
 }
 
 // entryOf is the whole entry: the records of the plan's steps, and those that a resumed one keeps.

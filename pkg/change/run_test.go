@@ -22,10 +22,11 @@ import (
 type creation struct {
 	change.Header
 	Created string `json:"created"`
+	skip    int64
 }
 
 func (c *creation) Outline() change.Outline {
-	return change.Outline{Subject: change.Group(c.Created), Parts: 1, PartNoun: "group"}
+	return change.Outline{Subject: change.Group(c.Created), Parts: 1, PartNoun: "group", Skip: c.skip}
 }
 
 type creationStep struct {
@@ -34,15 +35,22 @@ type creationStep struct {
 	// refusal is Check's answer once Refresh has been called, and before is called at the start of Write.
 	refusal   error
 	refreshed bool
-	before    func()
+	// growth is added to the skip by each Refresh.
+	growth int64
+	before func()
 }
 
 func (s *creationStep) Snapshot() change.Record { return new(s.creation) }
 func (s *creationStep) Changes() bool           { return true }
 func (s *creationStep) Begin()                  {}
 
+func (s *creationStep) Abandon(error) {}
+
+func (s *creationStep) Wait(context.Context) (bool, error) { return false, nil }
+
 func (s *creationStep) Refresh(context.Context) error {
 	s.refreshed = true
+	s.skip += s.growth
 	return nil
 }
 
@@ -115,7 +123,7 @@ func planCreations(t *testing.T, options change.Options) (*change.Plan, []*creat
 	draft := change.Draft{Kind: creations, List: true}
 	var steps []*creationStep
 	for _, c := range clusters {
-		step := &creationStep{creation: creation{change.NewHeader(c.Identity), "G"}, cluster: c}
+		step := &creationStep{creation: creation{Header: change.NewHeader(c.Identity), Created: "G"}, cluster: c}
 		steps = append(steps, step)
 		plan := func(context.Context) (change.Step, error) { return step, nil }
 		draft.Proposals = append(draft.Proposals, change.Proposal{Cluster: c, Subject: change.Group("G"), Plan: plan})
@@ -176,6 +184,7 @@ func TestNothingIsWrittenUnlessEveryGuardPasses(t *testing.T) {
 		`you confirmed "a", but the cluster is "b"`: func(a *attempt) { a.typed[1] = "a" },
 		"cluster b was not confirmed":               func(a *attempt) { a.typed[1] = "" },
 		"changed during the question":               func(a *attempt) { a.steps[1].refusal = change.Refuse("", "changed during the question") },
+		"has moved since the preview":               func(a *attempt) { a.steps[1].growth = 1 },
 		"could not be recorded first": func(a *attempt) {
 			if err := os.WriteFile(filepath.Join(string(a.options.State), "creations"), nil, 0o600); err != nil {
 				t.Fatal(err)

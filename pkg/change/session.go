@@ -131,6 +131,16 @@ func (s *Session) names() []string {
 	return names
 }
 
+// clusterOf finds a recorded step's cluster by its brokers, since a name proves nothing. It may be nil.
+func (s *Session) clusterOf(step Record) *Cluster {
+	for _, c := range s.clusters {
+		if c.Identity.Same(step.Head().Identity) {
+			return c
+		}
+	}
+	return nil
+}
+
 // Connect checks the identity of the selected clusters, and returns them sorted by name.
 func (s *Session) Connect(ctx context.Context) ([]*Cluster, error) {
 	if s.connected {

@@ -172,6 +172,5 @@ func (r *replication) check(ctx context.Context, replica Broker) error {
 // unregistered reports whether the name servers have dropped a replica, which is then not alive to be elected.
 func (r *replication) unregistered(ctx context.Context, replica Broker) bool {
 	view, err := r.View(ctx)
-	usable := err == nil || IsIncomplete(err)
-	return usable && slices.ContainsFunc(view.Brokers, func(b Broker) bool { return b.Name == replica.Name && !b.Has(replica.Master) })
+	return Usable(err) && slices.ContainsFunc(view.Brokers, func(b Broker) bool { return b.Name == replica.Name && !b.Has(replica.Master) })
 }

@@ -79,7 +79,7 @@ func (r *Reader) ServesProxies(ctx context.Context, broker Broker, queue Queue) 
 // broadcast mode. Only 5.x brokers do.
 func (r *Reader) HasBroadcast(ctx context.Context, broker Broker, group string, queue Queue) (bool, error) {
 	queried, err := r.queryOffset(ctx, broker, group+"@broadcast", queue)
-	if failure, ok := errors.AsType[*Error](err); ok && failure.Code != 0 {
+	if IsErrorReply(err) {
 		return false, nil // An account's rights need not cover the made-up name.
 	}
 	return queried.found && !queried.perhapsInvented, err

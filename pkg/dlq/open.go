@@ -35,6 +35,8 @@ type Filter struct {
 	Redriven bool `json:"redriven"`
 	// Limit is the most to select, or 0 for all.
 	Limit int64 `json:"limit"`
+	// within, unless nil, has the only offsets to select.
+	within []Selected
 }
 
 // DeadLetters is a group's dead letters at the moment it was opened. Later ones are not in it.
@@ -232,6 +234,12 @@ func (d *DeadLetters) matches(m *message.Message) bool {
 	f, died := d.filter, m.StoredAt()
 	if f.From != nil && died.Before(*f.From) || f.Until != nil && !died.Before(*f.Until) ||
 		len(f.Topics) > 0 && !slices.Contains(f.Topics, m.Topic) || !(message.Filter{Tags: f.Tags}).AcceptsTag(m) {
+		return false
+	}
+	inside := func(s Selected) bool {
+		return s.Broker == m.Broker && s.Queue == m.Queue && s.First <= m.Offset && m.Offset <= s.Last
+	}
+	if f.within != nil && !slices.ContainsFunc(f.within, inside) {
 		return false
 	}
 	if len(d.wanted) == 0 {

@@ -26,6 +26,8 @@ type Record struct {
 	// Members counts the group's clients that are online. It is nil where a note says why.
 	Members *int `json:"members"`
 	Summary
+	// Offsets say where the selected letters lie. Older records lack them.
+	Offsets []Selected `json:"offsets"`
 	// Redriven counts the letters that were read back from the retry queue, and Bounced those that
 	// the broker put back among the dead letters.
 	Redriven int64 `json:"redriven"`
@@ -105,7 +107,11 @@ func newPlan(ctx context.Context, c *change.Cluster, group string, filter Filter
 		return nil, err
 	}
 	p.Notes = append(p.Notes, c.Notes...)
+	p.Offsets = []Selected{}
 	for _, s := range p.selections {
+		if s.selected > 0 {
+			p.Offsets = append(p.Offsets, Selected{Broker: s.Broker.Name, Queue: s.Queue.QueueId, First: s.first, Last: s.last})
+		}
 		if err := p.checkQueue(ctx, s); err != nil {
 			return nil, err
 		}

@@ -3,6 +3,7 @@ package dlq
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -28,47 +29,60 @@ func refuseApply(context.Context, *change.Cluster, change.Record) (change.Step, 
 
 func refuseUndo(_ context.Context, _ *change.Cluster, record change.Record) (change.Step, error) {
 	return nil, change.Refuse("The dead letters themselves are still there. To keep the group from the copies that it has not read yet, "+
-		"reset it on its retry topic, which skips its other retries too.",
+		"reset it on its retry topic, which skips its other retries too. `mqdual reset undo` takes back only resets.",
 		"redrive %s cannot be undone: it has sent messages, and a broker cannot take one back", record.Head().ID)
 }
 
-// planResume selects what is left of a redrive's letters, and none that has died since.
+// Selected is where a redrive's letters lie in one dead-letter queue: from the offset First up to Last.
+type Selected struct {
+	Broker string `json:"broker"`
+	Queue  int    `json:"queue"`
+	First  int64  `json:"first"`
+	Last   int64  `json:"last"`
+}
+
+// planResume selects those of a redrive's own letters that have no copy yet.
 func planResume(ctx context.Context, c *change.Cluster, begun *Record, options Options) (change.Step, error) {
 	if begun.Status == change.Verified {
 		return nil, nil
 	}
-	earlier := *begun
-	var err error
-	if earlier.Redriven, err = countSent(ctx, c, begun); err != nil {
-		return nil, err
+	if begun.Offsets == nil {
+		return nil, change.Refuse("Run the redrive's own command again, which sends no letter twice.",
+			"redrive %s was recorded without the offsets of its letters", begun.ID)
 	}
-	left := begun.Selected - earlier.Redriven
 	filter := begun.Filter
-	filter.Until = new(time.Time{}) // No letter has died before then.
-	if left > 0 && len(begun.Kinds) > 0 {
+	filter.Limit = 0
+	filter.within = begun.Offsets
+	// In a topic that was made anew, other letters have those offsets.
+	if len(begun.Kinds) > 0 {
 		last := slices.MaxFunc(begun.Kinds, func(a, b Kind) int { return a.Newest.Compare(b.Newest) })
 		filter.Until = new(last.Newest.Add(time.Millisecond))
-	}
-	if filter.Limit > 0 {
-		filter.Limit = left
 	}
 	p, err := newPlan(ctx, c, begun.Group, filter, options)
 	if err != nil {
 		return nil, err
 	}
-	p.earlier = &earlier
+	p.earlier = new(*begun)
+	// Each letter that is still there is either selected, or has a copy.
+	p.earlier.Redriven = max(begun.Selected-p.Selected, 0)
+	if gone := begun.Selected - p.Selected - p.RedrivenBefore; gone > 0 || !p.holdsAll(begun.Offsets) {
+		p.earlier.Redriven = begun.Redriven
+		p.failure = errors.New("some of its letters have expired or cannot be read, so it is not known whether they were sent")
+	}
 	if filter.Redriven {
 		p.note("This redrive also took letters that had been redriven before, so those that it has sent already are sent again.")
 	}
 	return p, nil
 }
 
-// countSent is how many more of the letters that match a redrive's filter have a copy now than when it was planned.
-func countSent(ctx context.Context, c *change.Cluster, begun *Record) (int64, error) {
-	dead, err := open(ctx, c.Reader, begun.Group, begun.Filter, true)
-	if err != nil {
-		return 0, err
+// holdsAll reports whether the queues still have those offsets, and could be read.
+func (p *redrive) holdsAll(offsets []Selected) bool {
+	for _, selected := range offsets {
+		if !slices.ContainsFunc(p.selections, func(s queueSelection) bool {
+			return s.Broker.Name == selected.Broker && s.Queue.QueueId == selected.Queue && s.From <= selected.First && selected.Last < s.Until
+		}) {
+			return false
+		}
 	}
-	now, _, err := dead.selectLetters(ctx, nil)
-	return min(max(now.RedrivenBefore-begun.RedrivenBefore, 0), begun.Selected), err
+	return true
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -38,10 +37,17 @@ func (p *redrive) Snapshot() change.Record {
 	if p.begun && p.earlier != nil {
 		record.Filter = p.earlier.Filter
 		record.Summary = p.earlier.Summary
+		record.Offsets = p.earlier.Offsets
 		record.Redriven += p.earlier.Redriven
 	}
 	return &record
 }
+
+// Wait has nothing to wait for.
+func (p *redrive) Wait(context.Context) (waited bool, err error) { return false, nil }
+
+// Abandon sends nothing.
+func (p *redrive) Abandon(cause error) { p.failure = cause }
 
 // Write sends the letters to the group's retry topic. It reads them back as it goes, so that it can
 // stop at the first that bounces.
@@ -62,9 +68,6 @@ func (p *redrive) Write(ctx context.Context, writer *cluster.Writer) {
 func (p *redrive) ReadBack(ctx context.Context, _ *cluster.Writer) {
 	p.Status = change.Unverified
 	left := p.Selected - p.Redriven
-	if p.earlier != nil {
-		left = max(left, p.earlier.Selected-p.earlier.Redriven-p.Redriven)
-	}
 	switch {
 	case p.Bounced > 0:
 		p.Status = change.Failed
@@ -75,8 +78,6 @@ func (p *redrive) ReadBack(ctx context.Context, _ *cluster.Writer) {
 		p.Reason = p.failure.Error()
 	case left > 0:
 		p.Reason = words.Count(left, "dead letter") + " expired or could not be read meanwhile"
-	case p.earlier != nil && !p.Complete:
-		p.Reason = "not every dead letter could be read: " + strings.Join(p.Errors, "; ")
 	default:
 		p.Status = change.Verified
 	}

@@ -1,6 +1,7 @@
 package dlq_test
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/mqdual/mqdual/pkg/cluster/wire"
+	"github.com/mqdual/mqdual/pkg/dlq"
 	"github.com/mqdual/mqdual/test/testbed"
 )
 
@@ -68,5 +70,30 @@ func TestARedriveThatIsKilledAtAnyStepResumesToItsOwnLetters(t *testing.T) {
 		if output := mqdual("history").want(0); output.stderr != "" {
 			t.Error("an entry is still open:", output.stderr)
 		}
+	})
+}
+
+func TestAResumedRedriveIsNotMisledByAnotherRedrive(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
+		o := newOperator(t, c)
+		o.state = t.TempDir()
+		sent := o.kill(o.topic, tagged("A", "A", "A", "A", "A")...)
+		ctx, interrupt := context.WithCancel(t.Context())
+		defer interrupt()
+		ended := make(chan outcome)
+		go func() {
+			ended <- o.runUntil(ctx, "redrive", "--limit", "3", "--rate", "0.005", "--execute", "--confirm", "prod", "-o", "json")
+		}()
+		testbed.Eventually(t, "a letter", func() bool { return c.MaxOffset(t, testbed.Queue("%RETRY%"+o.group, 0)) == 1 })
+		interrupt()
+		id := decode[dlq.Record]((<-ended).want(5)).ID
+		o.redrive("--id", sent[3].ID, "--id", sent[4].ID).want(0)
+
+		resume := testbed.Command(t, "resume", id, "-n", "prod="+c.NameServer(), "--cluster", "prod", "--confirm", "prod")
+		resume.Env = append(resume.Env, "MQDUAL_STATE="+o.state)
+		result := testbed.Finish(t.Context(), t, resume)
+		outcome{t, result.Code, result.Stdout, result.Stderr}.want(0, "3 letters read back")
+		o.wantRetries("a0 a3 a4 a1 a2")
 	})
 }

@@ -78,7 +78,8 @@ func (d *DeadLetters) Export(ctx context.Context, write func(*message.Message) e
 // queueSelection is what the filter selects in one queue.
 type queueSelection struct {
 	*brokerQueue
-	selected int64
+	// selected counts the letters, and first and last are the offsets of two of them.
+	selected, first, last int64
 	// firstWaiting is the offset of the first letter that waits, selected or not, or else the queue's end.
 	firstWaiting int64
 	// targets has a key for each source of the selected letters. A redrive fills in the queues.
@@ -86,6 +87,10 @@ type queueSelection struct {
 }
 
 func (s *queueSelection) add(l letter) {
+	if s.selected == 0 {
+		s.first = l.Offset
+	}
+	s.last = l.Offset
 	s.selected++
 	from := l.source()
 	if _, known := s.targets[from]; !known {

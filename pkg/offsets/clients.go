@@ -22,40 +22,54 @@ func (c *clientLocks) of(clientID string) *semaphore.Weighted {
 	return lock
 }
 
-// lockClients waits until no other group's notice occupies the group's Java members. Call unlock once
-// the notices are sent, whatever the error: it frees the clients when their pauses are over.
-func (p *groupReset) lockClients(ctx context.Context) (unlock func(), err error) {
-	var ids []string
-	for _, member := range p.Members {
-		if member.Language == "JAVA" && len(p.notices) > 0 {
+// javaClients are the ids of the members that take the group's notices only in turn with other groups'.
+func (r *Record) javaClients() (ids []string) {
+	for _, member := range r.Members {
+		if member.Language == "JAVA" && r.notices > 0 {
 			ids = append(ids, member.ClientID)
 		}
 	}
-	// All groups lock in one order, so that none waits for another that waits for it.
 	slices.Sort(ids)
-	var held []*semaphore.Weighted
-	unlock = func() {
-		for _, lock := range held {
-			time.AfterFunc(time.Duration(len(p.notices))*clientPause+watchInterval, func() { lock.Release(1) })
+	return slices.Compact(ids)
+}
+
+// clientTime is how long the group's notices occupy a Java client.
+func (r *Record) clientTime() time.Duration {
+	return time.Duration(r.notices)*clientPause + watchInterval
+}
+
+// longestWait is about how long the last of some groups waits for a client that it shares with others.
+func longestWait(records []*Record) (longest time.Duration) {
+	busy := map[[2]string]time.Duration{}
+	for _, r := range records {
+		for _, id := range r.javaClients() {
+			client := [2]string{r.Cluster, id}
+			longest = max(longest, busy[client])
+			busy[client] += r.clientTime()
 		}
 	}
-	waited := false
-	for _, id := range slices.Compact(ids) {
+	return longest
+}
+
+// Wait returns once no other group's notice occupies the group's Java members.
+func (p *groupReset) Wait(ctx context.Context) (waited bool, err error) {
+	// All groups lock in one order, so that none waits for another that waits for it.
+	for _, id := range p.Snapshot().(*Record).javaClients() {
 		lock := p.site.clients.of(id)
 		if !lock.TryAcquire(1) {
 			waited = true
 			if err := lock.Acquire(ctx, 1); err != nil {
-				return unlock, err
+				return true, err
 			}
 		}
-		held = append(held, lock)
+		p.lockedClients = append(p.lockedClients, lock)
 	}
-	if !waited {
-		return unlock, nil
+	return waited, nil
+}
+
+// unlockClients frees the group's Java members after a time.
+func (p *groupReset) unlockClients(after time.Duration) {
+	for _, lock := range p.lockedClients {
+		time.AfterFunc(after, func() { lock.Release(1) })
 	}
-	// The watch goes by where the members stood just before the notice.
-	if err := p.look(ctx); err != nil {
-		return unlock, err
-	}
-	return unlock, p.checkMembers()
 }

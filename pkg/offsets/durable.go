@@ -12,6 +12,9 @@ import (
 // replicate keeps a queue verified only if the replicas that can take over have its offset too.
 // reached has the offsets that live members have committed since the write.
 func (p *groupReset) replicate(ctx context.Context, writer *cluster.Writer, reached map[cluster.Queue]int64) {
+	if p.stays {
+		return
+	}
 	cluster.Map(p.brokers, func(broker cluster.Broker) struct{} {
 		var moves []*Move
 		offsets := map[cluster.Queue]int64{}

@@ -12,7 +12,7 @@ import (
 
 // Changes reports whether Write has anything to write.
 func (p *groupReset) Changes() bool {
-	return len(p.Create) > 0 || slices.ContainsFunc(p.Queues, p.changes)
+	return !p.stays && (len(p.Create) > 0 || slices.ContainsFunc(p.Queues, p.changes))
 }
 
 // changes goes by the members too, whose commits trail what they have consumed.
@@ -28,6 +28,7 @@ func (p *groupReset) Snapshot() change.Record {
 	record.Notes = slices.Clone(p.Notes)
 	record.Create = maps.Clone(p.Create)
 	record.Incomplete = p.incomplete
+	record.notices = len(slices.DeleteFunc(p.noticeMoves(), func(moves []*Move) bool { return !p.changesAny(moves) }))
 	if p.begun && len(p.settled) > 0 {
 		record.Queues = append(record.Queues, p.settled...)
 		slices.SortFunc(record.Queues, func(a, b Move) int { return cluster.CompareQueues(a.queue(), b.queue()) })
@@ -70,16 +71,16 @@ func (p *groupReset) Write(ctx context.Context, writer *cluster.Writer) {
 		}
 		return
 	}
-	unlock, err := p.lockClients(ctx)
-	defer unlock()
-	if ctx.Err() != nil {
-		err = errors.New("the reset was interrupted")
-	}
-	if err != nil {
-		mark(p.moves(), p.unwritten(), "it was not written: "+err.Error())
-		return
-	}
 	p.writes = cluster.Map(p.brokers, func(broker cluster.Broker) brokerWrite { return p.resetBroker(ctx, writer, broker) })
+}
+
+// Abandon leaves every queue as it is.
+func (p *groupReset) Abandon(cause error) {
+	reason := cause.Error()
+	if refusal, refused := errors.AsType[*change.Refusal](cause); refused {
+		reason = "by the time of its turn, " + refusal.Reason
+	}
+	mark(p.moves(), p.unwritten(), "it was not written: "+reason)
 }
 
 // unwritten is the status of a queue that this attempt has not written.
@@ -92,6 +93,11 @@ func (p *groupReset) unwritten() change.Status {
 
 // ReadBack verifies every queue: at its broker, with the member that holds it, and on the replicas.
 func (p *groupReset) ReadBack(ctx context.Context, writer *cluster.Writer) {
+	if p.writes == nil {
+		p.unlockClients(0)
+	} else {
+		p.unlockClients(p.Snapshot().(*Record).clientTime())
+	}
 	cluster.Map(p.writes, func(written brokerWrite) struct{} {
 		if len(written.direct) > 0 {
 			p.readBack(ctx, written.broker, written.direct, written.err)
@@ -147,10 +153,10 @@ func mark(moves []*Move, status change.Status, reason string) {
 	}
 }
 
-// outcome is Failed for a broker's no, and Unverified where the write may have arrived.
-func outcome(err error) change.Status {
+// outcome is the status after a failed write: it may have arrived, unless the broker has said no.
+func (p *groupReset) outcome(err error) change.Status {
 	if cluster.IsErrorReply(err) {
-		return change.Failed
+		return p.unwritten()
 	}
 	return change.Unverified
 }
@@ -169,7 +175,7 @@ func (p *groupReset) write(ctx context.Context, writer *cluster.Writer, broker c
 		}
 		move.Status, move.Reason = change.Unverified, reasonWatching
 		if err != nil {
-			move.Status, move.Reason = outcome(err), err.Error()
+			move.Status, move.Reason = p.outcome(err), err.Error()
 		}
 		return struct{}{}, err
 	})

@@ -94,13 +94,16 @@ func (s *selection) selectGroups(ctx context.Context, several bool) (err error) 
 		return s.site.notWhole(err)
 	}
 	for _, name := range s.request.Groups {
-		if !config.IsGlob(name) {
-			s.selectNamed(name, existing)
+		if config.IsGlob(name) {
+			continue
+		}
+		if err := s.selectNamed(name, existing); err != nil {
+			return err
 		}
 	}
 	for _, name := range s.inventory.names() {
 		_, named := s.topics[name]
-		matched := slices.ContainsFunc(s.request.Groups, func(glob string) bool { return config.MatchGlob(glob, name) })
+		matched := slices.ContainsFunc(s.request.Groups, func(glob string) bool { return matchesGroup(glob, name) })
 		if !matched || named || config.IsSystemGroup(name) {
 			continue
 		}
@@ -109,6 +112,11 @@ func (s *selection) selectGroups(ctx context.Context, several bool) (err error) 
 		}
 	}
 	return nil
+}
+
+// matchesGroup keeps a glob from reaching into a namespace, whose groups are NAMESPACE%NAME, unless it names one.
+func matchesGroup(glob, name string) bool {
+	return config.MatchGlob(glob, name) && strings.Contains(name, "%") == strings.Contains(glob, "%")
 }
 
 // topicsRead are those of the request's topics that exist, and that a group has offsets on.
@@ -123,12 +131,25 @@ func (s *selection) topicsRead(name string, existing []string) []string {
 }
 
 // selectNamed gives a group only those of the named topics that it reads, unless it is to start on others.
-func (s *selection) selectNamed(name string, existing []string) {
+func (s *selection) selectNamed(name string, existing []string) error {
 	s.topics[name] = nil
-	read := s.topicsRead(name, existing)
-	if len(s.request.Topics) > 0 && len(read) > 0 && s.request.Target.Kind != ToGroup && !s.request.Create {
-		s.topics[name] = read
+	startsAnew := len(s.inventory.topics[name]) == 0 || s.request.Target.Kind == ToGroup || s.request.Create
+	if len(s.request.Topics) == 0 || startsAnew {
+		return nil
 	}
+	read := s.topicsRead(name, existing)
+	if len(read) == 0 {
+		return refuse("Leave it out, or reset it by itself.", "group %s on %s has no offsets on %s; it reads %s",
+			name, s.site.Identity.Cluster, words.List(s.request.Topics), words.List(s.inventory.topics[name]))
+	}
+	s.topics[name] = read
+	for _, topic := range s.request.Topics {
+		if !slices.Contains(read, topic) {
+			reason := "only on " + topic + ", where it has no offsets"
+			s.leftOut[reason] = append(s.leftOut[reason], name)
+		}
+	}
+	return nil
 }
 
 func (s *selection) selectMatched(ctx context.Context, name string, existing []string) error {

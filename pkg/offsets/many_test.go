@@ -117,7 +117,7 @@ func TestManyGroupsAreOnePlanOneEntryAndOneUndo(t *testing.T) {
 		t.Error("a group that had never read the topic got offsets on it")
 	}
 	s.executeAll("offset:2").want(0, "nothing left to write")
-	if writes := s.writes(); len(writes) != 1 || writes[0].ID != result.ID || len(writes[0].Subjects) != 3 || writes[0].Replay != 60 {
+	if writes := s.writes(); len(writes) != 1 || writes[0].ID != result.ID || len(writes[0].Groups) != 3 || writes[0].Replay != 60 {
 		t.Fatalf("the history has %+v", writes)
 	}
 
@@ -176,6 +176,7 @@ func TestEachOfManyGroupsIsResetOnlyOnTheTopicsThatItReads(t *testing.T) {
 			a.wantOffsets(int64(2-i), int64(2-i))
 			b.wantOffsets(int64(2-i), int64(2-i))
 		}
+		a.execute("earliest", "-g", b.group).want(4, b.group+" on prod has no offsets on "+a.topic)
 		if len(c.Offsets(t, a.group, b.topic))+len(c.Offsets(t, b.group, a.topic)) > 0 {
 			t.Error("a group got offsets on the other's topic")
 		}
@@ -186,17 +187,7 @@ func TestAFailureMidwayNamesTheGroupsThatMoved(t *testing.T) {
 	t.Parallel()
 	s := newService(t, "a", "b", "c")
 	refused, halfRefused := s.groups[1], s.groups[5]
-	refuse := func(o *operator, queue string) testbed.Interceptor {
-		return func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
-			ours := request.Fields.Get("consumerGroup") == o.group || request.Fields.Get("group") == o.group
-			if ours && strings.HasPrefix(request.Fields.Get("queueId"), queue) {
-				return &wire.Frame{Code: wire.SystemError, Remark: "disk full"}
-			}
-			return forward()
-		}
-	}
-	mendProd := s.relays[0].on(refused.writeCode(), refuse(refused, ""))
-	mendOther := s.relays[1].on(halfRefused.writeCode(), refuse(halfRefused, "1"))
+	mendProd, mendOther := s.refuseWrites(refused, ""), s.refuseWrites(halfRefused, "1")
 	p := s.prefix
 	s.executeAll("offset:2").want(5, "disk full",
 		"Moved: "+p+"a on other, "+p+"b on other, "+p+"a on prod, "+p+"c on prod\n",
@@ -291,4 +282,110 @@ func newLiveGroups(t *testing.T, c *testbed.Cluster, count int) (_ *operator, ar
 		testbed.Eventually(t, "a member on every queue", func() bool { return group.holders() > 0 })
 	}
 	return o, []string{"--cluster", "prod", "-g", prefix + "*", "--to", "earliest", "--execute", "--confirm", "prod"}
+}
+
+// refuseWrites makes a relay refuse the writes to a group's queues whose id starts with queue.
+func (s *service) refuseWrites(o *operator, queue string) (mend func()) {
+	r := s.relays[0]
+	if o.cluster.Is5() {
+		r = s.relays[1]
+	}
+	return r.on(o.writeCode(), func(request *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+		ours := request.Fields.Get("consumerGroup") == o.group || request.Fields.Get("group") == o.group
+		if ours && strings.HasPrefix(request.Fields.Get("queueId"), queue) {
+			return &wire.Frame{Code: wire.SystemError, Remark: "disk full"}
+		}
+		return forward()
+	})
+}
+
+func TestAnUndoLeavesTheGroupsThatWereNotMoved(t *testing.T) {
+	t.Parallel()
+	s := newService(t, "a", "b", "c")
+	refused, atTarget := s.groups[1], s.groups[2]
+	atTarget.fill(0, 2, 2)
+	mend := s.refuseWrites(refused, "")
+	s.executeAll("offset:2").want(5, "At their targets already: "+atTarget.group+" on prod\n")
+	mend()
+	refused.fill(0, 9, 9)
+	atTarget.fill(0, 7, 7)
+	s.both("undo", "last", "--allow-skip").want(0, "did not move this group")
+	s.groups[0].wantOffsets(8, 6)
+	refused.wantOffsets(9, 9)
+	atTarget.wantOffsets(7, 7)
+	if slices.ContainsFunc(s.writes(), change.Line.Open) {
+		t.Error("the history still has an open entry")
+	}
+}
+
+func TestAnEntryIsUndoneOnlyWhileAVerifiedUndoStands(t *testing.T) {
+	t.Parallel()
+	s := newService(t, "a")
+	id := s.executeAll("offset:2", "-o", "json").want(0).entry().ID
+	wantUndone := func(undos int, whole bool) {
+		t.Helper()
+		writes := s.writes()
+		if line := writes[len(writes)-1]; line.ID != id || len(line.UndoneBy) != undos || line.Undone != whole {
+			t.Fatalf("the history has %+v", line)
+		}
+	}
+	mendProd, mendOther := s.refuseWrites(s.groups[0], ""), s.refuseWrites(s.groups[1], "")
+	s.both("undo", id, "--allow-skip").want(5)
+	wantUndone(0, false)
+	mendProd()
+	mendOther()
+	s.mqdual("undo", id, "--cluster", "prod", "--confirm", "prod", "--partial", "--allow-skip").want(0)
+	wantUndone(1, false)
+
+	// The half that is back has gone on consuming, and is not undone a second time.
+	s.groups[0].fill(0, 9, 9)
+	s.both("undo", "last").want(4, "has no part on other")
+	s.both("undo", id, "--allow-skip").want(0, "Undone before")
+	s.groups[0].wantOffsets(9, 9)
+	s.groups[1].wantOffsets(8, 6)
+	wantUndone(2, true)
+	s.mqdual("undo", "last", "--cluster", "other", "--confirm", "other").want(0)
+	wantUndone(1, false)
+}
+
+func TestTheJournalKnowsClustersByTheirBrokers(t *testing.T) {
+	t.Parallel()
+	s := newService(t, "a", "b")
+	mend := s.refuseWrites(s.groups[3], "")
+	s.executeAll("offset:2").want(5)
+	mend()
+	s.configure("name-server: "+s.relays[1].nameServer, "other: {name-server: "+s.relays[0].nameServer+", timeout: 1m}")
+	s.both("resume", "last").want(0)
+	s.wantAll(2, 2)
+
+	// The newest write was made under a name that the config no longer has.
+	s.configure("name-server: "+s.relays[1].nameServer, "west: {name-server: "+s.relays[0].nameServer+", timeout: 1m}")
+	s.run("--cluster", "west", "-g", s.group, "--to", "offset:1", "--execute", "--confirm", "west").want(0)
+	s.configure("name-server: "+s.relays[1].nameServer, "other: {name-server: "+s.relays[0].nameServer+", timeout: 1m}")
+	s.mqdual("undo", "last", "--cluster", "other", "--confirm", "other", "--allow-skip").want(0)
+	s.wantAll(2, 2)
+}
+
+func TestAPartlyAppliedPlanDoesNotPassForDone(t *testing.T) {
+	t.Parallel()
+	s := newService(t, "a", "b")
+	plan := s.path("plan.json")
+	s.previewAll("offset:2", "--save", plan).want(0)
+	s.both("reset", "apply", plan, "-g", s.prefix+"a").want(0)
+	s.both("resume", plan, "-g", s.prefix+"b").want(4, "is a plan")
+	s.both("resume", plan).want(4, "is a plan")
+	s.both("undo", "last", "--broker", "broker-a", "--broker", "typo").want(4, `no broker "typo"`)
+	s.both("reset", "apply", plan).want(0)
+	s.wantAll(2, 2)
+}
+
+func TestAGlobStaysOutOfOtherNamespaces(t *testing.T) {
+	t.Parallel()
+	s := newService(t, "a")
+	tenant := *s.operator
+	tenant.group = "tenant%" + s.group
+	s.cluster.CreateGroup(t, tenant.group)
+	tenant.fill(0, 8, 6)
+	s.execute("offset:2", "-g", "*"+s.prefix+"*").want(0, "2 queues of 1 group")
+	tenant.wantOffsets(8, 6)
 }

@@ -18,7 +18,7 @@ type notice struct {
 
 // noticeMoves lists the moves that need a notice, one list for each broker and topic.
 func (p *groupReset) noticeMoves() (lists [][]*Move) {
-	if !p.options.Online {
+	if !p.options.Online || p.stays {
 		return nil
 	}
 	index := map[notice]int{}
@@ -139,7 +139,7 @@ func (p *groupReset) notify(ctx context.Context, writer *cluster.Writer, broker 
 		own := slices.DeleteFunc(slices.Clone(moves), func(move *Move) bool { return move.Topic != n.topic })
 		told, err := writer.NotifyReset(ctx, broker, p.Group, n.topic, n.millis)
 		if err != nil {
-			mark(own, outcome(err), err.Error())
+			mark(own, p.outcome(err), err.Error())
 			continue
 		}
 		for _, move := range own {
@@ -147,6 +147,9 @@ func (p *groupReset) notify(ctx context.Context, writer *cluster.Writer, broker 
 		}
 	}
 }
+
+// reasonSentElsewhere starts the reason of the only Failed queues that have moved.
+const reasonSentElsewhere = "the broker sent its member to"
 
 // recordTold brings a move in line with the offset that the broker has sent its member.
 func (p *groupReset) recordTold(move *Move, told map[cluster.Queue]int64) {
@@ -163,6 +166,6 @@ func (p *groupReset) recordTold(move *Move, told map[cluster.Queue]int64) {
 		move.Skip += offset - move.To
 		move.To, move.Max = offset, offset
 	default:
-		move.Status, move.Reason = change.Failed, fmt.Sprintf("the broker sent its member to %d instead", offset)
+		move.Status, move.Reason = change.Failed, fmt.Sprintf("%s %d instead", reasonSentElsewhere, offset)
 	}
 }

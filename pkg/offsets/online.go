@@ -20,7 +20,7 @@ const (
 // out for those members as previewed.
 func (p *groupReset) Check(context.Context) error {
 	p.notices = nil
-	if len(p.Members) == 0 {
+	if len(p.Members) == 0 || p.stays {
 		return nil
 	}
 	if !p.options.Online {

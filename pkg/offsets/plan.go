@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/mqdual/mqdual/internal/suggest"
 	"github.com/mqdual/mqdual/internal/words"
@@ -51,6 +52,10 @@ type groupReset struct {
 
 	// begun is set once the plan is in the journal, and ended once it has been read back.
 	begun, ended bool
+	// lockedClients are held from Wait until the members' pauses are over.
+	lockedClients []*semaphore.Weighted
+	// stays is set for the undo of a step that had changed nothing. It leaves the group where it is.
+	stays bool
 	// writes has what Write did on each of brokers.
 	writes []brokerWrite
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mqdual/mqdual/pkg/change"
@@ -40,6 +41,8 @@ type Record struct {
 	Queues      []Move   `json:"queues"`
 	// Incomplete is set in a new plan where a figure could not be read. Notes says which.
 	Incomplete bool `json:"-"`
+	// notices counts the requests with which a new plan has the brokers notify the members.
+	notices int
 }
 
 // Member is a client that is online in the group.
@@ -139,17 +142,21 @@ func (r *Record) Outline() change.Outline {
 		if move.Status != change.Verified {
 			outline.Unconfirmed++
 		}
+		if move.From != nil {
+			outline.Revertible++
+		}
 	}
+	outline.Untouched = r.Status != change.Verified && r.Unmoved()
 	return outline
 }
 
-// Untouched reports whether it is known that no offset was changed, though some should have been.
-func (r *Record) Untouched() bool {
-	mayHaveMoved := func(move Move) bool {
-		stays := move.Status == change.Verified && move.From != nil && *move.From == move.To
-		return move.Status != change.Failed && !stays
-	}
-	return r.Status != change.Verified && !slices.ContainsFunc(r.Queues, mayHaveMoved)
+// Unmoved reports whether it is known that nothing was changed: each queue was at its target, or was not written.
+func (r *Record) Unmoved() bool {
+	return !slices.ContainsFunc(r.Queues, func(move Move) bool {
+		atTarget := move.Status == change.Verified && move.From != nil && *move.From == move.To && move.Replay == 0
+		unwritten := move.Status == change.Failed && !strings.HasPrefix(move.Reason, reasonSentElsewhere)
+		return !atTarget && !unwritten
+	})
 }
 
 func decodeRecord(data []byte) (change.Record, error) {

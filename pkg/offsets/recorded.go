@@ -1,6 +1,7 @@
 package offsets
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -106,7 +107,25 @@ func planUndo(ctx context.Context, site knownCluster, done *Record, options Opti
 	}
 	p.clampRecorded()
 	p.startFromHere()
-	return p, p.describe(ctx)
+	err := p.describe(ctx)
+	if done.Unmoved() {
+		p.stay(done.ID)
+	}
+	return p, err
+}
+
+// stay turns an undo into one that changes nothing. Going back would only repeat what the group has consumed since.
+func (p *groupReset) stay(id string) {
+	p.stays = true
+	for i, move := range p.Queues {
+		p.Queues[i] = Move{
+			Topic: move.Topic, Broker: move.Broker, Queue: move.Queue, From: move.From, To: *cmp.Or(move.From, &move.To),
+			Status: change.Planned, Min: move.Min, Max: move.Max, Newest: move.Newest,
+		}
+	}
+	p.Replay, p.Skip, p.ReplayAtMost = 0, 0, false
+	p.ReplayTimes, p.SkipTimes = nil, nil
+	p.Notes = append(slices.Clone(p.site.Notes), "Reset "+id+" did not move this group, so it stays where it is.")
 }
 
 func nothingToDo(refusal *change.Refusal) error {
@@ -192,6 +211,9 @@ func Offset(offset *int64) string {
 // Refresh reads the cluster again, as it must be after a prompt and just before an online reset.
 // The targets stay, and the counts follow the offsets. Call Check afterwards.
 func (p *groupReset) Refresh(ctx context.Context) error {
+	if p.stays {
+		return nil
+	}
 	p.site.Reader = p.site.Reader.next()
 	if err := p.findRoutes(ctx, p.Topics()); err != nil {
 		return err

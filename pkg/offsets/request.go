@@ -139,6 +139,9 @@ func NewKind(options Options) change.Kind {
 	planner := func(plan func(context.Context, knownCluster, *Record, Options) (*groupReset, error)) change.Planner {
 		return func(ctx context.Context, c *change.Cluster, record change.Record) (change.Step, error) {
 			site, _ := sites.get(c, func() (knownCluster, error) { return newKnownCluster(c), nil })
+			if err := site.checkBrokers(options.Brokers); err != nil {
+				return nil, err
+			}
 			return asStep(plan(ctx, site, record.(*Record), options))
 		}
 	}

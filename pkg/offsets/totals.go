@@ -1,6 +1,9 @@
 package offsets
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Totals are the figures of some groups' records together.
 type Totals struct {
@@ -10,13 +13,15 @@ type Totals struct {
 	ReplayAtMost bool
 	// ReplayTimes and SkipTimes are nil unless every record that has such messages has their times.
 	ReplayTimes, SkipTimes *TimeRange
+	// Wait is how much later than the first group the last is written, where they share Java clients.
+	Wait time.Duration
 	// Retries and DeadLetters are nil where any record's are.
 	Retries, DeadLetters *int64
 }
 
 // Sum adds up records.
 func Sum(records ...*Record) Totals {
-	total := Totals{Retries: new(int64), DeadLetters: new(int64)}
+	total := Totals{Retries: new(int64), DeadLetters: new(int64), Wait: longestWait(records)}
 	var replayTimes, skipTimes []*TimeRange
 	for _, r := range records {
 		total.Queues += len(r.Queues)

@@ -79,7 +79,7 @@ func writeTable(env *base.Env, lines []change.Line, zone *time.Location, withKin
 	for _, line := range lines {
 		rows = append(rows, []string{
 			line.ID, line.Time.In(zone).Format("2006-01-02 15:04:05 MST"), line.Kind, ui.Safe(words.List(line.Clusters)),
-			ui.Safe(words.Few(line.Subjects, "group")), ui.Safe(words.Few(line.Topics, "topic")), ui.Safe(line.Action),
+			ui.Safe(words.Few(line.Groups, "group")), ui.Safe(words.Few(line.Topics, "topic")), ui.Safe(line.Action),
 			humanize.Comma(line.Replay), humanize.Comma(line.Skip), outcome(colours, line),
 		})
 	}

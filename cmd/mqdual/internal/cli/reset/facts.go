@@ -57,7 +57,12 @@ func (v *view) writeFacts(w io.Writer, colours ui.Palette, entry *change.Entry) 
 	case *total.DeadLetters > 0:
 		write.Fact(w, "Dead letters", colours.Warn(words.Count(*total.DeadLetters, "dead letter")+", not reset"))
 	}
-	write.Notes(w, colours, notesOf(entry))
+	notes := notesOf(entry)
+	if total.Wait > 0 && entry.Status == change.Planned {
+		notes = append(notes, fmt.Sprintf("Some groups share a Java client, which takes one reset at a time, so the last is written "+
+			"about %s later. Each is counted again at its turn, and is left as it is if the total would then pass a limit.", total.Wait))
+	}
+	write.Notes(w, colours, notes)
 }
 
 func writeOneGroup(w io.Writer, colours ui.Palette, record *offsets.Record) {
@@ -86,7 +91,7 @@ func writeGroupFacts(w io.Writer, colours ui.Palette, records []*offsets.Record)
 func notesOf(entry *change.Entry) []string {
 	records := recordsOf(entry)
 	if !entry.List {
-		return records[0].Notes
+		return slices.Concat(entry.Notes, records[0].Notes)
 	}
 	var distinct []string
 	groups := map[string][]string{}

@@ -69,7 +69,7 @@ func writeGroups(w io.Writer, colours ui.Palette, records []*offsets.Record) err
 	var rows [][]string
 	for _, record := range records {
 		status := write.Status(colours, record.Status)
-		if record.Untouched() {
+		if record.Outline().Untouched {
 			status = write.Status(colours, change.Failed)
 		}
 		names := []string{ui.Safe(record.Cluster), ui.Safe(record.Group), ui.Safe(words.Few(record.Topics(), "topic"))}

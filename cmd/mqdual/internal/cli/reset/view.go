@@ -152,14 +152,17 @@ func describeFailure(entry *change.Entry) string {
 		return describeUnconfirmed(records[0], "  ")
 	}
 	var text strings.Builder
-	var moved, untouched, doubtful []string
+	var moved, atTarget, untouched, doubtful []string
 	for _, record := range records {
 		name := record.Group + " on " + record.Cluster
 		switch {
+		case record.Status == change.Verified && record.Unmoved():
+			atTarget = append(atTarget, name)
+			continue
 		case record.Status == change.Verified:
 			moved = append(moved, name)
 			continue
-		case record.Untouched():
+		case record.Unmoved():
 			untouched = append(untouched, name)
 		default:
 			doubtful = append(doubtful, name)
@@ -170,6 +173,9 @@ func describeFailure(entry *change.Entry) string {
 		fmt.Fprintf(&text, "%s: %s\n", label, cmp.Or(strings.Join(names, ", "), "none"))
 	}
 	list("Moved", moved)
+	if len(atTarget) > 0 {
+		list("At their targets already", atTarget)
+	}
 	if len(doubtful) > 0 {
 		list("Moved in part, or perhaps", doubtful)
 	}

@@ -44,7 +44,7 @@ func Complete(env *base.Env, verb write.Verb, kinds []write.Kind, command *cobra
 	options.AddFlags(command, "a cluster's `NAME`, or a glob; always required, and repeatable")
 	options.AddLimitFlags(command)
 	flags := command.Flags()
-	flags.VarP((*base.ListFlag)(&options.Subjects), "group", "g", "only this `GROUP` or glob, which 'last' then goes by; repeatable")
+	flags.VarP((*base.ListFlag)(&options.Groups), "group", "g", "only this `GROUP` or glob, which 'last' then goes by; repeatable")
 	flags.BoolVar(&options.Partial, "partial", false, "allow leaving out its parts on clusters that are not named")
 	for _, kind := range kinds {
 		kind.AddFlags(command, verb)
