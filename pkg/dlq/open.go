@@ -153,7 +153,8 @@ func without(names []string, unwanted string) []string {
 
 func (d *DeadLetters) spansOf(ctx context.Context, topic string, part cluster.RoutePart) ([]cluster.Span, error) {
 	if !part.Readable() {
-		return nil, fmt.Errorf("the dead letters on %s cannot be read, as brokers before 4.9.2 leave them. Open them: %s",
+		return nil, fmt.Errorf("the dead letters on %s cannot be read, as brokers before 4.9.2 leave them. "+
+			"Check its brokerPermission, or open them: %s",
 			part.Broker.Name, d.mqadmin("updateTopicPerm", part.Broker, "-t", d.reader.FullName(topic), "-p", "6"))
 	}
 	return d.reader.Spans(ctx, cluster.Route{Topic: topic, Parts: []cluster.RoutePart{part}})

@@ -32,10 +32,12 @@ func (p *groupReset) Snapshot() change.Record {
 	if p.begun && len(p.settled) > 0 {
 		record.Queues = append(record.Queues, p.settled...)
 		slices.SortFunc(record.Queues, func(a, b Move) int { return cluster.CompareQueues(a.queue(), b.queue()) })
-		for _, move := range p.settled {
-			record.Replay += move.Replay
-			record.Skip += move.Skip
-		}
+	}
+	// A broker may have sent a queue elsewhere than it was counted for.
+	record.Replay, record.Skip = 0, 0
+	for _, move := range record.Queues {
+		record.Replay += move.Replay
+		record.Skip += move.Skip
 	}
 	if p.ended {
 		record.Status = change.Verified
