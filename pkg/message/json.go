@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // MarshalJSON returns the message's JSON line, without the newline.
@@ -46,7 +45,7 @@ func (m *Message) AppendJSON(dst []byte) []byte {
 	dst = appendString(append(dst, `,"broker":`...), m.Broker)
 	dst = strconv.AppendInt(append(dst, `,"queue":`...), int64(m.Queue), 10)
 	dst = strconv.AppendInt(append(dst, `,"offset":`...), m.Offset, 10)
-	dst = appendTime(append(dst, `,"stored_at":`...), m.StoredAt())
+	dst = appendTime(append(dst, `,"stored_at":`...), m.StoredMillis)
 	dst = strconv.AppendInt(append(dst, `,"attempt":`...), int64(m.Attempt), 10)
 
 	dst = append(dst, `,"properties":{`...)
@@ -93,11 +92,4 @@ func appendComma(dst []byte, opening byte) []byte {
 		return dst
 	}
 	return append(dst, ',')
-}
-
-// appendTime writes RFC 3339 in UTC with exactly three decimals, so that times sort as text.
-func appendTime(dst []byte, t time.Time) []byte {
-	dst = t.AppendFormat(append(dst, '"'), time.RFC3339)
-	ms := t.Nanosecond() / 1e6
-	return append(dst[:len(dst)-1], '.', byte('0'+ms/100), byte('0'+ms/10%10), byte('0'+ms%10), 'Z', '"')
 }
