@@ -2,6 +2,7 @@ version: "2"
 run:
   build-tags:
     - compat
+    - man
 linters:
   default: standard
   enable:
@@ -117,7 +118,7 @@ linters:
           files:
             - "$all"
             - "!$test"
-            - "!${base-path}/cmd/mqdual/internal/cli/{root,completion,man}.go"
+            - "!${base-path}/cmd/mqdual/internal/cli/{root,completion,man,noman}.go"
             - "!${base-path}/cmd/mqdual/internal/cli/*/command.go"
             - "!${base-path}/cmd/mqdual/internal/cli/*/flags.go"
           deny:

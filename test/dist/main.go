@@ -92,7 +92,7 @@ func addManuals(folder, version string) error {
 	scripts := map[string]string{"mqdual.bash": "bash", "_mqdual": "zsh", "mqdual.fish": "fish", "mqdual.ps1": "powershell"}
 	// The archive's own binary may be for another platform.
 	mqdual := func(args ...string) ([]byte, error) {
-		command := exec.Command("go", append([]string{"run", "-ldflags", stamp(version), "./cmd/mqdual"}, args...)...)
+		command := exec.Command("go", append([]string{"run", "-tags", "man", "-ldflags", stamp(version), "./cmd/mqdual"}, args...)...)
 		command.Stderr = os.Stderr
 		return command.Output()
 	}

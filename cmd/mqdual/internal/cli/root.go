@@ -97,8 +97,8 @@ func rootCommand(env *base.Env) *cobra.Command {
 		broker.Command(env),
 		initcmd.Command(env),
 		demo.Command(env),
-		manCommand(),
 	)
+	addManCommand(root)
 	addCompletions(env, root)
 	return root
 }
