@@ -52,7 +52,7 @@ type Step interface {
 	// Changes reports whether the cluster differs from the state after the step.
 	Changes() bool
 	// Begin says that the step is about to be recorded. Its next Snapshot must be enough to resume
-	// or undo it after a crash at any later moment.
+	// or undo it after a crash at any later moment. A step that must never write is Verified from here on.
 	Begin()
 	// Wait returns once the cluster can take the step. If that took time, the step is refreshed, checked
 	// and recorded again.
@@ -70,6 +70,16 @@ type Step interface {
 type Record interface {
 	Head() *Header
 	Outline() Outline
+	// Parts lists what Outline only counts. It may be nil for a kind that cannot be undone.
+	Parts() []Part
+}
+
+// Part is one thing that a step reads back, such as a queue.
+type Part struct {
+	// Name is the same in a step and in its undo.
+	Name string
+	// Revertible is set where an undo can restore the part.
+	Revertible bool
 }
 
 // Header starts every Record.
@@ -80,6 +90,8 @@ type Header struct {
 	// Time is when the step was planned, or last begun.
 	Time time.Time `json:"time"`
 	Identity
+	// Copied is set where an undo has the record only from a file. The write may have been resumed since.
+	Copied bool `json:"-"`
 }
 
 // NewHeader is the header of a step that has just been planned. Its plan fills in the id.
@@ -104,8 +116,6 @@ type Outline struct {
 	// PartNoun is their name, such as "queue".
 	Parts, Unconfirmed int
 	PartNoun           string
-	// Revertible counts the parts that an undo can restore.
-	Revertible int
 	// Untouched is set where the step has failed, and is known to have changed nothing.
 	Untouched bool
 	// Live is set where the state before the step keeps moving, as under a running consumer.

@@ -24,6 +24,14 @@ func (h History) with(wanted func(Record) bool) History {
 	return slices.DeleteFunc(slices.Clone(h), func(entry *Entry) bool { return !slices.ContainsFunc(entry.Steps, wanted) })
 }
 
+// entry is the one with an id, or nil.
+func (h History) entry(id string) *Entry {
+	if i := slices.IndexFunc(h, func(entry *Entry) bool { return entry.ID == id }); i >= 0 {
+		return h[i]
+	}
+	return nil
+}
+
 // isFor reports whether a step changes one of the groups. Without any, every step does.
 func isFor(groups []string, step Record) bool {
 	subject := step.Outline().Subject

@@ -53,7 +53,7 @@ func (e *Entry) line(undos []stepUndo) Line {
 		if undo.id != "" && !slices.Contains(line.UndoneBy, undo.id) {
 			line.UndoneBy = append(line.UndoneBy, undo.id)
 		}
-		if !undo.whole && e.Steps[i].Outline().Revertible > 0 {
+		if !undo.whole && slices.ContainsFunc(e.Steps[i].Parts(), func(part Part) bool { return part.Revertible }) {
 			left++
 		}
 	}

@@ -84,6 +84,14 @@ func (s *Session) Undo(ctx context.Context, selection Selection, kinds ...Kind) 
 		return nil, err
 	}
 	history, _ := s.options.State.History(r.kind) // Another entry's damaged file is no reason to stop.
+	switch own := history.entry(r.entry.ID); {
+	case own == nil:
+		for _, step := range r.entry.Steps {
+			step.Head().Copied = true
+		}
+	case r.entry.Status != Planned && own.Time.After(r.entry.Time): // It was resumed after the file was written.
+		r.replaceEntry(own)
+	}
 	undos := history.Undos().of(r.entry)
 	again := r.leaveOutUndone(undos)
 	if err := r.selectSteps(); err != nil {
@@ -222,8 +230,8 @@ func (r *recordedEntry) followJournal() error {
 		}
 	}
 	history, _ := s.options.State.History(r.kind) // Another entry's damaged file is no reason to stop.
-	if i := slices.IndexFunc(history, func(entry *Entry) bool { return entry.ID == r.entry.ID }); i >= 0 {
-		r.entry = history[i]
+	if own := history.entry(r.entry.ID); own != nil {
+		r.replaceEntry(own)
 		if err := r.selectSteps(); err != nil {
 			return err
 		}
@@ -235,6 +243,22 @@ func (r *recordedEntry) followJournal() error {
 		}
 	}
 	return nil
+}
+
+// replaceEntry goes on with the journal's own entry, and keeps the brokers that were corrected in a copy of it.
+func (r *recordedEntry) replaceEntry(own *Entry) {
+	corrected := map[string]Identity{}
+	for _, step := range r.entry.Steps {
+		if r.session.clusterOf(step) != nil {
+			corrected[step.Head().Cluster] = step.Head().Identity
+		}
+	}
+	for _, step := range own.Steps {
+		if identity, known := corrected[step.Head().Cluster]; known && r.session.clusterOf(step) == nil {
+			step.Head().Identity = identity
+		}
+	}
+	r.entry = own
 }
 
 func (r *recordedEntry) proposals(planner Planner) []Proposal {

@@ -29,6 +29,8 @@ func (c *creation) Outline() change.Outline {
 	return change.Outline{Subject: change.Group(c.Created), Parts: 1, PartNoun: "group", Skip: c.skip}
 }
 
+func (c *creation) Parts() []change.Part { return nil }
+
 type creationStep struct {
 	creation
 	cluster *change.Cluster

@@ -20,9 +20,8 @@ func (h History) Undos() Undos {
 type stepUndo struct {
 	// id is that of its newest undo that may have changed something and still stands, or "".
 	id string
-	// verified counts the parts that such undos have verified, and whole is set where those are all.
-	verified int
-	whole    bool
+	// whole is set where such undos have verified every part that can be restored.
+	whole bool
 }
 
 // of returns a stepUndo for each step of an entry.
@@ -44,18 +43,22 @@ func (u Undos) after(entry *Entry, chain []string) []stepUndo {
 		}
 	}
 	for i, step := range entry.Steps {
-		outline, undo := step.Outline(), &undos[i]
-		for _, back := range slices.Backward(bySubject[outline.Subject]) {
+		restored := map[string]bool{}
+		for _, back := range slices.Backward(bySubject[step.Outline().Subject]) {
 			// An entry of one step may have been undone from a copy in which its brokers were corrected.
 			if len(entry.Steps) > 1 && !back.Head().Same(step.Head().Identity) {
 				continue
 			}
-			undo.id = back.Head().ID
-			if back.Head().Status == Verified {
-				undo.verified += back.Outline().Parts
+			undos[i].id = back.Head().ID
+			if back.Head().Status != Verified {
+				continue
+			}
+			for _, part := range back.Parts() {
+				restored[part.Name] = true
 			}
 		}
-		undo.whole = undo.verified > 0 && undo.verified >= outline.Revertible
+		left := func(part Part) bool { return part.Revertible && !restored[part.Name] }
+		undos[i].whole = len(restored) > 0 && !slices.ContainsFunc(step.Parts(), left)
 	}
 	return undos
 }

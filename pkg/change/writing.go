@@ -61,7 +61,9 @@ func (w *writing) begin() error {
 func (w *writing) start(i int) {
 	w.steps[i].Begin()
 	w.records[i] = w.stamped(i)
-	w.records[i].Head().Status = Started
+	if head := w.records[i].Head(); head.Status != Verified {
+		head.Status = Started
+	}
 }
 
 func (w *writing) stamped(i int) Record {

@@ -51,6 +51,9 @@ func (r *Record) Outline() change.Outline {
 	return outline
 }
 
+// Parts implements change.Record. No part of a redrive can be undone.
+func (r *Record) Parts() []change.Part { return nil }
+
 // Options apply to a new redrive, and to one that is resumed.
 type Options struct {
 	// Rate is in letters a second. Zero is no limit.

@@ -51,6 +51,11 @@ func (p *groupReset) Snapshot() change.Record {
 // Begin marks every queue as it must stand in the journal if the process is killed.
 func (p *groupReset) Begin() {
 	p.begun = true
+	if p.stays { // A resume must not take it back to where it is now.
+		mark(p.moves(), change.Verified, "")
+		p.ended = true
+		return
+	}
 	mark(p.moves(), change.Unverified, "the reset was interrupted")
 }
 
@@ -78,6 +83,10 @@ func (p *groupReset) Write(ctx context.Context, writer *cluster.Writer) {
 
 // Abandon leaves every queue as it is.
 func (p *groupReset) Abandon(cause error) {
+	if p.stays {
+		mark(p.moves(), change.Verified, "")
+		return
+	}
 	reason := cause.Error()
 	if refusal, refused := errors.AsType[*change.Refusal](cause); refused {
 		reason = "by the time of its turn, " + refusal.Reason
@@ -135,8 +144,9 @@ func (p *groupReset) resetBroker(ctx context.Context, writer *cluster.Writer, br
 		}
 	}
 	if settings, create := p.Create[broker.Name]; create {
-		if err := writer.CreateGroup(ctx, broker, p.Group, settings); err != nil {
-			mark(slices.Concat(direct, held), change.Failed, err.Error())
+		err := writer.CreateGroup(ctx, broker, p.Group, settings)
+		if err != nil {
+			mark(slices.Concat(direct, held), p.unwritten(), err.Error())
 			return brokerWrite{}
 		}
 	}
@@ -184,7 +194,8 @@ func (p *groupReset) write(ctx context.Context, writer *cluster.Writer, broker c
 	return err
 }
 
-// readBack judges the queues that no listed member holds.
+// readBack judges the queues that no listed member holds. A write that got no answer stays
+// unverified at the old offset too, as the broker may have yet to carry it out.
 func (p *groupReset) readBack(ctx context.Context, broker cluster.Broker, moves []*Move, writeErr error) {
 	queues := make([]cluster.Queue, len(moves))
 	for i, move := range moves {
@@ -218,8 +229,6 @@ func (p *groupReset) readBack(ctx context.Context, broker cluster.Broker, moves 
 		case written:
 			move.Reason = "it was written, but reads back as " + Offset(stored.offset(move.queue())) +
 				": a consumer that the broker does not list, as behind a proxy, is committing"
-		default:
-			move.Status = change.Failed
 		}
 	}
 }

@@ -2,6 +2,7 @@ package offsets_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/mqdual/mqdual/pkg/change"
@@ -176,5 +177,76 @@ func TestABrokerThatFailsAfterTheWriteLeavesItUnverified(t *testing.T) {
 		o.again("resume", "last").want(0)
 		o.again("undo", "last", "--allow-skip").want(0)
 		o.wantOffsets(8)
+	})
+}
+
+// refusedReset is the result of a reset whose every write the broker has refused.
+func (o *operator) refusedReset(r *relay, target string) outcome {
+	stop := r.on(o.writeCode(), func(*wire.Frame, func() *wire.Frame) *wire.Frame {
+		return &wire.Frame{Code: wire.SystemError, Remark: "the disk is full"}
+	})
+	defer stop()
+	return o.execute(target, "--allow-skip", "-o", "json").want(5)
+}
+
+func TestAResultFromBeforeAResumeStillUndoesTheReset(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
+		o := newOperator(t, c, 10, 5, 6)
+		r := o.throughRelay()
+		for _, target := range []string{"earliest", "latest"} {
+			pod := o.elsewhere()
+			pod.configure("name-server: " + r.nameServer)
+			for _, undoer := range []*operator{o, pod} {
+				result := o.write("result.json", o.refusedReset(r, target).stdout)
+				o.again("resume", result, "--allow-skip").want(0)
+				undoer.again("undo", result, "--allow-skip").want(0)
+				o.wantOffsets(5, 6)
+			}
+		}
+	})
+}
+
+func TestARefusedResetThatIsResumedLaterIsUndoneToThatMoment(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
+		o := newOperator(t, c, 10, 5, 6)
+		o.refusedReset(o.throughRelay(), "earliest")
+		o.fill(0, 9, 9)
+		o.again("resume", "last", "--online").want(0)
+		o.wantOffsets(0, 0)
+		o.again("undo", "last", "--allow-skip").want(0)
+		o.wantOffsets(9, 9)
+	})
+}
+
+func TestACopyWithCorrectedBrokersIsResumed(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
+		o := newOperator(t, c, 10, 5, 6)
+		result := o.refusedReset(o.throughRelay(), "earliest")
+		o.configure("name-server: " + c.NameServer()) // Without the relay, the broker has another address.
+		o.again("resume", "last").want(4, "in a copy of the file")
+		corrected := strings.ReplaceAll(result.stdout, result.record().Brokers[0].Master, c.Masters(t)[testbed.BrokerA])
+		o.again("resume", o.write("copy.json", corrected)).want(0)
+		o.wantOffsets(0, 0)
+	})
+}
+
+func TestAWriteWithoutAnAnswerMayStillArrive(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, func(t *testing.T, c *testbed.Cluster) {
+		o := newOperator(t, c, 10, 5)
+		r := o.throughRelay()
+		o.configure("name-server: " + r.nameServer + ", timeout: 10s")
+		stop := r.on(o.writeCode(), func(*wire.Frame, func() *wire.Frame) *wire.Frame { return nil })
+		result := o.execute("latest", "--allow-skip", "-o", "json").want(5).record()
+		if result.Queues[0].Status != change.Unverified {
+			t.Errorf("the queue is %+v", result.Queues[0])
+		}
+		stop()
+		o.fill(0, 10)
+		o.again("undo", "last").want(0)
+		o.wantOffsets(5)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/mqdual/mqdual/pkg/change"
@@ -316,6 +317,27 @@ func TestAnUndoLeavesTheGroupsThatWereNotMoved(t *testing.T) {
 	if slices.ContainsFunc(s.writes(), change.Line.Open) {
 		t.Error("the history still has an open entry")
 	}
+}
+
+func TestAKilledUndoLeavesThemTooWhenItIsResumed(t *testing.T) {
+	t.Parallel()
+	s := newService(t, "a")
+	moved, atTarget := s.groups[0], s.groups[1]
+	atTarget.fill(0, 2, 2)
+	s.executeAll("offset:2").want(0)
+	var writing atomic.Bool
+	stop := s.relays[0].on(moved.writeCode(), func(*wire.Frame, func() *wire.Frame) *wire.Frame {
+		writing.Store(true)
+		return nil
+	})
+	undo := testbed.Spawn(t, s.anyCommand(append([]string{"undo", "last", "--allow-skip"}, bothConfirmed...)...))
+	undo.Until(t, "a write", writing.Load)
+	undo.Kill()
+	stop()
+	atTarget.fill(0, 7, 7)
+	s.both("resume", "last", "--allow-skip").want(0)
+	moved.wantOffsets(8, 6)
+	atTarget.wantOffsets(7, 7)
 }
 
 func TestAnEntryIsUndoneOnlyWhileAVerifiedUndoStands(t *testing.T) {

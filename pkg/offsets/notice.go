@@ -157,7 +157,7 @@ func (p *groupReset) recordTold(move *Move, told map[cluster.Queue]int64) {
 	offset = max(offset, move.Min) // A member that is sent to expired messages goes on at the oldest.
 	switch {
 	case !listed:
-		move.Status, move.Reason = change.Failed, "the broker left it out"
+		move.Status, move.Reason = p.unwritten(), "the broker left it out"
 	case move.earliest() <= offset && offset <= move.latest():
 		move.Replay = max(move.Replay-(offset-move.earliest()), 0)
 		move.Skip = max(move.Skip-(move.latest()-offset), 0)

@@ -40,8 +40,9 @@ type groupReset struct {
 	fresh bool
 	// settled are a resumed reset's queues that need nothing more. They stay out of Queues.
 	settled []Move
-	// resumed keeps every From, since the queues may already have been written.
-	resumed bool
+	// resumed keeps every From, since the queues may already have been written, unless neverWritten has them.
+	resumed      bool
+	neverWritten map[cluster.Queue]bool
 	// incomplete is set where a figure could not be read.
 	incomplete bool
 

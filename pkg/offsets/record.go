@@ -106,6 +106,11 @@ func (m Move) queue() cluster.Queue {
 	return cluster.Queue{Topic: m.Topic, BrokerName: m.Broker, QueueId: m.Queue}
 }
 
+// neverWritten reports whether no attempt so far can have moved the queue.
+func (m Move) neverWritten() bool {
+	return m.Status == change.Failed && !strings.HasPrefix(m.Reason, reasonSentElsewhere)
+}
+
 // Name is the queue as messages show it.
 func (m Move) Name() string { return cluster.QueueName(m.queue()) }
 
@@ -142,20 +147,25 @@ func (r *Record) Outline() change.Outline {
 		if move.Status != change.Verified {
 			outline.Unconfirmed++
 		}
-		if move.From != nil {
-			outline.Revertible++
-		}
 	}
 	outline.Untouched = r.Status != change.Verified && r.Unmoved()
 	return outline
+}
+
+// Parts implements change.Record.
+func (r *Record) Parts() []change.Part {
+	parts := make([]change.Part, len(r.Queues))
+	for i, move := range r.Queues {
+		parts[i] = change.Part{Name: move.Name(), Revertible: move.From != nil}
+	}
+	return parts
 }
 
 // Unmoved reports whether it is known that nothing was changed: each queue was at its target, or was not written.
 func (r *Record) Unmoved() bool {
 	return !slices.ContainsFunc(r.Queues, func(move Move) bool {
 		atTarget := move.Status == change.Verified && move.From != nil && *move.From == move.To && move.Replay == 0
-		unwritten := move.Status == change.Failed && !strings.HasPrefix(move.Reason, reasonSentElsewhere)
-		return !atTarget && !unwritten
+		return !atTarget && !move.neverWritten()
 	})
 }
 

@@ -130,3 +130,20 @@ func FuzzTarget(f *testing.F) {
 		}
 	})
 }
+
+func TestTwoUndosOfTheSameQueuesDoNotMakeAWholeOne(t *testing.T) {
+	t.Parallel()
+	entry := func(id, undoes string, brokers ...string) *change.Entry {
+		record := &Record{Header: change.Header{ID: id, Status: change.Verified}, Group: "G", Undoes: undoes}
+		for _, broker := range brokers {
+			record.Queues = append(record.Queues, Move{Topic: "T", Broker: broker, From: new(int64(5)), Status: change.Verified})
+		}
+		return &change.Entry{ID: id, Status: change.Verified, Steps: []change.Record{record}}
+	}
+	for second, want := range map[string]bool{"a": false, "b": true} {
+		history := change.History{entry("3", "1", second), entry("2", "1", "a"), entry("1", "", "a", "b")}
+		if line := history.Lines(history.Undos())[2]; line.Undone != want {
+			t.Errorf("after undos on the brokers a and %s, the history has %+v", second, line)
+		}
+	}
+}

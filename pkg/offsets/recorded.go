@@ -48,7 +48,9 @@ func planResume(ctx context.Context, site knownCluster, begun *Record, options O
 		return nil, err
 	}
 	var open []Move
+	p.neverWritten = map[cluster.Queue]bool{}
 	for _, move := range begun.Queues {
+		p.neverWritten[move.queue()] = move.neverWritten()
 		if finished(move) && !whole[notice{broker: move.Broker, topic: move.Topic}] {
 			p.settled = append(p.settled, move)
 		} else {
@@ -108,10 +110,28 @@ func planUndo(ctx context.Context, site knownCluster, done *Record, options Opti
 	p.clampRecorded()
 	p.startFromHere()
 	err := p.describe(ctx)
-	if done.Unmoved() {
+	if done.Unmoved() && !p.perhapsResumed(done) {
 		p.stay(done.ID)
 	}
 	return p, err
+}
+
+// perhapsResumed reports whether another machine may have written a queue that a record has as not written.
+func (p *groupReset) perhapsResumed(done *Record) bool {
+	for _, move := range done.Queues {
+		now := p.now.offset(move.queue())
+		if !move.neverWritten() || move.From == nil || now == nil {
+			continue
+		}
+		rewound := *now < *move.From
+		// Consuming leads past a forward target too, so here only the journal can tell.
+		skipped := done.Copied && *move.From < move.To && move.To <= *now
+		if rewound || skipped {
+			p.note("This record has the group as not moved, but by its offsets the reset may have been resumed elsewhere, so it goes back.")
+			return true
+		}
+	}
+	return false
 }
 
 // stay turns an undo into one that changes nothing. Going back would only repeat what the group has consumed since.
@@ -176,7 +196,8 @@ func (p *groupReset) followOffsets() error {
 	if p.options.Online || p.Target.Kind == ToRecorded {
 		for i, move := range p.Queues {
 			// A queue at its target may be there by an earlier attempt, whose From is the one to keep.
-			if p.fresh || !p.resumed && !p.now.at(move.queue(), move.To) {
+			firstAttempt := !p.resumed || p.neverWritten[move.queue()]
+			if p.fresh || firstAttempt && !p.now.at(move.queue(), move.To) {
 				p.Queues[i].From = p.now.offset(move.queue())
 			}
 		}
