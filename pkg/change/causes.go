@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// ErrNotInEntry is the cause of refusing Selection.Subjects that the entry does not have.
+// ErrNotInEntry is the cause of refusing Selection.Groups that the entry does not have.
 var ErrNotInEntry = errors.New("the entry has no such subject")
 
 // ParseError is the error for a file that holds no plan or result.

@@ -29,7 +29,8 @@ func wrongName(given string, clusters []string) error {
 
 // confirm takes the name of each cluster that the plan changes.
 func (p *Plan) confirm(ctx context.Context, operator Operator) error {
-	options, preview := p.session.options, p.Preview()
+	options := p.session.options
+	preview := p.Preview()
 	for _, name := range preview.Clusters() {
 		if slices.Contains(options.Confirmed, name) {
 			continue

@@ -64,7 +64,8 @@ func (s *Session) Plan(ctx context.Context, draft Draft) (*Plan, error) {
 		return nil, err
 	}
 	p.steps = slices.DeleteFunc(p.steps, func(step plannedStep) bool { return step.Step == nil })
-	parts, noun := 0, ""
+	parts := 0
+	noun := ""
 	for _, step := range p.steps {
 		outline := step.Snapshot().Outline()
 		parts += outline.Parts

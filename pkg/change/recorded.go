@@ -64,7 +64,9 @@ func (s *Session) Resume(ctx context.Context, selection Selection, kinds ...Kind
 		return nil, err
 	}
 	p.resumed = true
-	p.entry.ID, p.entry.Time, p.entry.Notes = r.entry.ID, r.entry.Time, r.entry.Notes
+	p.entry.ID = r.entry.ID
+	p.entry.Time = r.entry.Time
+	p.entry.Notes = r.entry.Notes
 	for i, record := range r.entry.Steps {
 		if r.planned[i] {
 			continue

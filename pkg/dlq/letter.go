@@ -38,7 +38,8 @@ func (d *DeadLetters) walk(ctx context.Context, s *brokerQueue, visit func(lette
 				return nil
 			}
 			// The letter itself has expired, and only this copy is left of it.
-			l.name, bouncedOnly[name] = name, true
+			l.name = name
+			bouncedOnly[name] = true
 		}
 		if err := d.findPopCopies(ctx, s, m); err != nil {
 			return err

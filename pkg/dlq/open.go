@@ -128,7 +128,8 @@ func open(ctx context.Context, reader *cluster.Reader, group string, filter Filt
 	for i, part := range parts {
 		err := cluster.JoinFailures(part.err, d.addQueues(ctx, part.spans, sure))
 		if err != nil {
-			d.problems, d.brokers = append(d.problems, cluster.Failures(err)...), without(d.brokers, route.Parts[i].Broker.Name)
+			d.problems = append(d.problems, cluster.Failures(err)...)
+			d.brokers = without(d.brokers, route.Parts[i].Broker.Name)
 		}
 	}
 	return d, context.Cause(ctx)
@@ -210,7 +211,8 @@ func (d *DeadLetters) scan(ctx context.Context, span cluster.Span, visit func(*m
 	if !cluster.OwnGroupOnly(err) {
 		return result, err
 	}
-	if d.asGroup[span.Broker.Name], err = d.reader.AsGroup(ctx, span.Broker, d.group); err != nil {
+	d.asGroup[span.Broker.Name], err = d.reader.AsGroup(ctx, span.Broker, d.group)
+	if err != nil {
 		return result, err
 	}
 	return d.scan(ctx, span, visit)
@@ -232,7 +234,8 @@ func scan(ctx context.Context, reader *cluster.Reader, span cluster.Span, visit 
 }
 
 func (d *DeadLetters) matches(m *message.Message) bool {
-	f, died := d.filter, m.StoredAt()
+	f := d.filter
+	died := m.StoredAt()
 	if f.From != nil && died.Before(*f.From) || f.Until != nil && !died.Before(*f.Until) ||
 		len(f.Topics) > 0 && !slices.Contains(f.Topics, m.Topic) || !(message.Filter{Tags: f.Tags}).AcceptsTag(m) {
 		return false
@@ -249,7 +252,8 @@ func (d *DeadLetters) matches(m *message.Message) bool {
 	matched := false
 	for _, id := range []string{strings.ToUpper(m.ID()), m.OriginID(), m.OffsetID()} {
 		if _, wanted := d.wanted[id]; wanted {
-			d.wanted[id], matched = true, true
+			d.wanted[id] = true
+			matched = true
 		}
 	}
 	return matched

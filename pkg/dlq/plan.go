@@ -106,7 +106,8 @@ func newPlan(ctx context.Context, c *change.Cluster, group string, filter Filter
 		*list = append([]string{}, *list...)
 	}
 	p := &redrive{options: options, dead: dead, Record: Record{Header: change.NewHeader(c.Identity), Group: group, Filter: filter}}
-	if p.Summary, p.selections, err = dead.selectLetters(ctx, nil); err != nil {
+	p.Summary, p.selections, err = dead.selectLetters(ctx, nil)
+	if err != nil {
 		return nil, err
 	}
 	p.Notes = append(p.Notes, c.Notes...)

@@ -120,7 +120,8 @@ func (p *redrive) redriveQueue(ctx context.Context, writer *cluster.Writer, s qu
 		return err
 	}
 
-	count, reached := counter{dead: p.dead}, s.From
+	count := counter{dead: p.dead}
+	reached := s.From
 	result, err := p.dead.walk(ctx, s.brokerQueue, func(l letter) error {
 		reached = l.Offset
 		if target, planned := s.targets[l.source()]; planned && count.taken < s.selected && count.takes(l) {
@@ -218,7 +219,8 @@ func (r *queueRedrive) readBack(ctx context.Context) (err error) {
 func (r *queueRedrive) findSent(
 	ctx context.Context, span *cluster.Span, named func(*message.Message) (name, bool), found func(int64),
 ) (err error) {
-	if span.Until, err = r.writer.MaxOffset(ctx, span.Broker, span.Queue); err != nil {
+	span.Until, err = r.writer.MaxOffset(ctx, span.Broker, span.Queue)
+	if err != nil {
 		return err
 	}
 	result, err := r.plan.dead.scan(ctx, *span, func(m *message.Message) error {

@@ -103,8 +103,11 @@ func (s *queueSelection) add(l letter) {
 func (d *DeadLetters) selectLetters(ctx context.Context, write func(*message.Message) error) (Summary, []queueSelection, error) {
 	var summary Summary
 	var selections []queueSelection
-	problems, count, kinds := slices.Clone(d.problems), counter{dead: d}, tally{}
-	summary.Notes, summary.Covered = []string{}, append([]string{}, d.brokers...)
+	problems := slices.Clone(d.problems)
+	count := counter{dead: d}
+	kinds := tally{}
+	summary.Notes = []string{}
+	summary.Covered = append([]string{}, d.brokers...)
 	for _, s := range d.queues {
 		settings, err := d.reader.Settings(ctx, s.Broker)
 		if err != nil {
@@ -138,17 +141,21 @@ func (d *DeadLetters) selectLetters(ctx context.Context, write func(*message.Mes
 			problems = append(problems, fmt.Errorf("%s cannot be decoded, the first being %w", words.Count(len(corrupt), "dead letter"), corrupt[0]))
 		}
 		if err != nil {
-			problems, summary.Covered = append(problems, err), without(summary.Covered, s.Broker.Name)
+			problems = append(problems, err)
+			summary.Covered = without(summary.Covered, s.Broker.Name)
 		} else {
 			selections = append(selections, found)
 		}
 	}
 
-	summary.Complete, summary.Errors = len(problems) == 0, make([]string, len(problems))
+	summary.Complete = len(problems) == 0
+	summary.Errors = make([]string, len(problems))
 	for i, problem := range problems {
 		summary.Errors[i] = problem.Error()
 	}
-	summary.Selected, summary.RedrivenBefore, summary.Kinds = count.taken, count.passed, kinds.sorted(time.Now())
+	summary.Selected = count.taken
+	summary.RedrivenBefore = count.passed
+	summary.Kinds = kinds.sorted(time.Now())
 	missing := slices.DeleteFunc(slices.Clone(d.filter.IDs), func(id string) bool { return d.wanted[strings.ToUpper(id)] })
 	if len(missing) > 0 {
 		summary.Notes = append(summary.Notes, "No selected dead letter has the id "+words.List(missing)+".")

@@ -30,7 +30,9 @@ func (p *groupReset) count(ctx context.Context) (replayEnds map[cluster.Queue]in
 		if p.Target.Kind == ToGroup && !read[move.Topic] && p.now.offset(queue) == nil {
 			next = move.To // A group that is new to a topic skips nothing by starting where its predecessor is.
 		}
-		move.Min, move.Max, move.Newest = held.Min, held.Max, nil
+		move.Min = held.Min
+		move.Max = held.Max
+		move.Newest = nil
 		if newest, known := p.now.newest[queue]; known {
 			move.Newest = &newest
 		}

@@ -20,14 +20,16 @@ func (p *groupReset) replicate(ctx context.Context, writer *cluster.Writer, reac
 		offsets := map[cluster.Queue]int64{}
 		for i := range p.Queues {
 			if move := &p.Queues[i]; move.Broker == broker.Name && move.Status == change.Verified {
-				moves, offsets[move.queue()] = append(moves, move), max(move.To, reached[move.queue()])
+				moves = append(moves, move)
+				offsets[move.queue()] = max(move.To, reached[move.queue()])
 			}
 		}
 		// The route is newer than the identity after a prompt.
 		if len(moves) > 0 {
 			broker = p.routes[moves[0].Topic].Broker(broker.Name)
 		}
-		if err := writer.Replicate(ctx, broker, p.Group, offsets); err != nil {
+		err := writer.Replicate(ctx, broker, p.Group, offsets)
+		if err != nil {
 			mark(moves, change.Unverified, "the master has it, but "+err.Error())
 		}
 		return struct{}{}
@@ -41,7 +43,8 @@ func (p *groupReset) lostInRestart(ctx context.Context, begun *Record) (map[clus
 	moves := map[cluster.Queue]Move{}
 	for _, move := range begun.Queues {
 		if move.Status == change.Verified && p.selected(move.Broker) && (move.From == nil || *move.From != move.To) {
-			queues, moves[move.queue()] = append(queues, move.queue()), move
+			queues = append(queues, move.queue())
+			moves[move.queue()] = move
 		}
 	}
 	found, err := eachBroker(ctx, p.site.brokersOf(queues), func(broker cluster.Broker) ([]cluster.Queue, error) {
@@ -65,7 +68,8 @@ func (p *groupReset) lostInRestart(ctx context.Context, begun *Record) (map[clus
 	lost := map[cluster.Queue]bool{}
 	var names []string
 	for _, queue := range slices.Concat(found...) {
-		lost[queue], names = true, append(names, cluster.QueueName(queue))
+		lost[queue] = true
+		names = append(names, cluster.QueueName(queue))
 	}
 	if len(names) > 0 {
 		p.note("These queues were verified, but their broker has restarted since and has their old offsets: %s.", words.List(names))

@@ -201,7 +201,8 @@ func (p *groupReset) readBack(ctx context.Context, broker cluster.Broker, moves 
 	for i, move := range moves {
 		queues[i] = move.queue()
 	}
-	reader, serverSide := p.site.Reader, p.now.serverSide[broker.Name]
+	reader := p.site.Reader
+	serverSide := p.now.serverSide[broker.Name]
 	var stored position
 	var presence cluster.Presence
 	err := p.outwaitProxies(ctx, broker, queues[0], writeErr == nil && !serverSide)

@@ -43,7 +43,8 @@ func (s knownCluster) readInventory(ctx context.Context, selected func(broker st
 		groups  map[string]cluster.GroupConfig
 	}
 	brokers, err := eachBroker(ctx, s.brokersWhere(selected), func(broker cluster.Broker) (read tables, err error) {
-		if read.offsets, err = s.Reader.AllOffsets(ctx, broker); err != nil {
+		read.offsets, err = s.Reader.AllOffsets(ctx, broker)
+		if err != nil {
 			return read, err
 		}
 		read.groups, err = s.Reader.Groups(ctx, broker)
@@ -75,7 +76,8 @@ func (i inventory) names() []string {
 
 // selectGroups fills in the groups. One group on one cluster needs no request.
 func (s *selection) selectGroups(ctx context.Context, several bool) (err error) {
-	s.topics, s.leftOut = map[string][]string{}, map[string][]string{}
+	s.topics = map[string][]string{}
+	s.leftOut = map[string][]string{}
 	if err := s.site.checkBrokers(s.request.Brokers); err != nil {
 		return err
 	}
@@ -86,7 +88,8 @@ func (s *selection) selectGroups(ctx context.Context, several bool) (err error) 
 		s.topics[s.request.Groups[0]] = nil
 		return nil
 	}
-	if s.inventory, err = s.site.readInventory(ctx, s.request.concerns); err != nil {
+	s.inventory, err = s.site.readInventory(ctx, s.request.concerns)
+	if err != nil {
 		return err
 	}
 	existing, err := s.site.Reader.TopicNames(ctx)

@@ -118,7 +118,8 @@ func (p *groupReset) landTopic(ctx context.Context, moves []*Move) (found bool, 
 		return false, err
 	}
 	for i, move := range moves {
-		move.To, move.Landing = offsets[move], landings[i]
+		move.To = offsets[move]
+		move.Landing = landings[i]
 	}
 	return true, nil
 }
@@ -179,7 +180,8 @@ func (p *groupReset) latestSafeTimestamp(
 		if slices.ContainsFunc(moves, func(move *Move) bool { return answers[move] > move.latest() }) {
 			unsafe = probe
 		} else {
-			safe, offsets = probe, answers
+			safe = probe
+			offsets = answers
 		}
 	}
 	return safe, offsets, nil

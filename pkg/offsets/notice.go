@@ -117,7 +117,8 @@ func (p *groupReset) checkNotice(moves []*Move) error {
 // fixedTimestamp is the timestamp for moves that need no search. Only latest may use the broker's
 // own end of the queues, which passes over what is stored after the plan.
 func (p *groupReset) fixedTimestamp(moves []*Move) (millis int64, fixed bool) {
-	atStart, atEnd := true, p.Target.Kind == ToLatest
+	atStart := true
+	atEnd := p.Target.Kind == ToLatest
 	for _, move := range moves {
 		held := p.now.ranges[move.queue()]
 		atStart = atStart && move.To <= held.Min

@@ -25,7 +25,8 @@ func (p *groupReset) countPending(ctx context.Context) {
 			counts.dead -= p.now.backlog(move.queue()).Lag
 		}
 	}
-	p.Retries, p.DeadLetters = new(max(counts.retries, 0)), new(max(counts.dead, 0))
+	p.Retries = new(max(counts.retries, 0))
+	p.DeadLetters = new(max(counts.dead, 0))
 	if counts.retryErr != nil {
 		p.note("The pending retries are unknown, and at least %d: %v.", *p.Retries, counts.retryErr)
 		p.Retries = nil
@@ -66,7 +67,8 @@ func (s knownCluster) pending(ctx context.Context, brokers []cluster.Broker, nam
 		part.retries, part.retryErr = s.retries(ctx, broker, name, reads)
 		letters, err := s.groupTopic(ctx, broker, name, cluster.DeadLetterPrefix+name)
 		if !errors.Is(err, cluster.ErrNoTopic) {
-			part.dead, part.deadErr = letters.lag(), err
+			part.dead = letters.lag()
+			part.deadErr = err
 		}
 		return part
 	})

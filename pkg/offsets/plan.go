@@ -126,12 +126,15 @@ func (p *groupReset) chooseTopics(ctx context.Context, request Request) ([]strin
 	if len(request.Topics) > 0 {
 		return slices.Compact(slices.Sorted(slices.Values(request.Topics))), nil
 	}
-	site, name, selected := p.site, p.Group, p.selected
+	site := p.site
+	name := p.Group
+	selected := p.selected
 	if request.Target.Kind == ToGroup {
 		name = request.Target.Group
 	}
 	if request.source != nil {
-		site, selected = *request.source, anyBroker
+		site = *request.source
+		selected = anyBroker
 	}
 	topics, err := site.topicsOf(ctx, name, selected)
 	if err != nil {
@@ -250,7 +253,8 @@ func (p *groupReset) chooseQueues(ctx context.Context, topics []string, request 
 		return err
 	}
 	for i, topic := range topics {
-		all, only := existing[i], request.Queues
+		all := existing[i]
+		only := request.Queues
 		for _, id := range only {
 			if !slices.Contains(all, cluster.Queue{Topic: topic, BrokerName: id.Broker, QueueId: id.ID}) || !p.selected(id.Broker) {
 				return refuse("Its queues are "+describeRoute(p.routes[topic])+".",

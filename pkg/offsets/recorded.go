@@ -84,7 +84,8 @@ func planUndo(ctx context.Context, site knownCluster, done *Record, options Opti
 		case move.From == nil:
 			unset = append(unset, move.Name())
 		case *move.From > move.Max:
-			move.To, pastEnd = move.Min, append(pastEnd, move.Name())
+			move.To = move.Min
+			pastEnd = append(pastEnd, move.Name())
 			back = append(back, move)
 		default:
 			move.To = *move.From

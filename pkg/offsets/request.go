@@ -109,7 +109,8 @@ func Propose(ctx context.Context, session *change.Session, request Request) (*ch
 	}
 	draft := change.Draft{Kind: NewKind(request.Options), List: several}
 	if several {
-		if draft.Notes, err = checkSelections(selections, request); err != nil {
+		draft.Notes, err = checkSelections(selections, request)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -157,7 +157,8 @@ func (s knownCluster) position(ctx context.Context, name string, queues []cluste
 func (s knownCluster) positionOn(ctx context.Context, broker cluster.Broker, name string, queues []cluster.Queue) (at position, err error) {
 	at = newPosition()
 	if name != "" {
-		if at.offsets, err = s.Reader.StoredOffsets(ctx, broker, name, queues); err != nil {
+		at.offsets, err = s.Reader.StoredOffsets(ctx, broker, name, queues)
+		if err != nil {
 			return at, err
 		}
 	}
@@ -209,7 +210,8 @@ func (p *groupReset) queues() []cluster.Queue {
 
 // look takes a new snapshot, and refuses a broadcast group.
 func (p *groupReset) look(ctx context.Context) error {
-	reader, queues := p.site.Reader, p.queues()
+	reader := p.site.Reader
+	queues := p.queues()
 	now := snapshot{online: group.Online{Name: p.Group}, serverSide: map[string]bool{}}
 	var settings []cluster.Settings
 	var presences []cluster.Presence
@@ -237,7 +239,8 @@ func (p *groupReset) look(ctx context.Context) error {
 	}
 	if len(now.offsets) == 0 && len(now.online.Members) == 0 {
 		var err error
-		if now.online.Broadcast, err = reader.HasBroadcast(ctx, p.site.broker(queues[0].BrokerName), p.Group, queues[0]); err != nil {
+		now.online.Broadcast, err = reader.HasBroadcast(ctx, p.site.broker(queues[0].BrokerName), p.Group, queues[0])
+		if err != nil {
 			return err
 		}
 	}
@@ -248,7 +251,8 @@ func (p *groupReset) look(ctx context.Context) error {
 	if p.options.Online {
 		now.online.Ask(ctx, reader.Reader, memberTimeout)
 	}
-	p.now, p.Members = now, []Member{}
+	p.now = now
+	p.Members = []Member{}
 	for _, member := range now.online.Members {
 		p.Members = append(p.Members, Member{member.ClientID, member.Address, member.Language, cluster.Release(member.Version)})
 	}

@@ -107,7 +107,8 @@ func (t *topicTakeover) findEnds(ctx context.Context, topic string) (err error) 
 
 // findStart works out the time from which the topic is read here.
 func (t *topicTakeover) findStart(ctx context.Context) error {
-	source, name := t.source, t.request.Target.Group
+	source := t.source
+	name := t.request.Target.Group
 	// The bridges come first: what crosses after this look is then in the other group's backlog.
 	setAside, err := t.lookAtBridges(ctx)
 	if err != nil {

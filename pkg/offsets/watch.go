@@ -142,7 +142,9 @@ func (p *groupReset) watchOnce(ctx context.Context, trackers map[*Move]*tracker)
 		for move, offset := range byMove {
 			s := observation{at: asked, committed: offset, membersChanged: membersChanged}
 			if holder, state, held := now.holder(move.queue()); held && !state.Dropped {
-				s.held, s.offset, s.receipt = true, state.Offset, p.newReceipt(holder, *move)
+				s.held = true
+				s.offset = state.Offset
+				s.receipt = p.newReceipt(holder, *move)
 			} else if !held && silent {
 				continue // A member's silence must not pass for dropping its queues.
 			}

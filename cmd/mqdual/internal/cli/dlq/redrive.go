@@ -100,7 +100,8 @@ func (v *view) Table(w io.Writer, entry *change.Entry, withFacts bool) error {
 		return nil
 	}
 	record := recordOf(entry)
-	colours, out := v.Env.Palette(w), bufio.NewWriter(w)
+	colours := v.Env.Palette(w)
+	out := bufio.NewWriter(w)
 	if err := writeKinds(out, colours, v.Zone, record.Kinds); err != nil {
 		return err
 	}

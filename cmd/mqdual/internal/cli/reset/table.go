@@ -18,7 +18,8 @@ import (
 
 // Table has a row for each queue of a single group, and otherwise for each group.
 func (v *view) Table(w io.Writer, entry *change.Entry, withFacts bool) error {
-	colours, out := v.Env.Palette(w), bufio.NewWriter(w)
+	colours := v.Env.Palette(w)
+	out := bufio.NewWriter(w)
 	records := recordsOf(entry)
 	// The buffer keeps its first error for Flush.
 	if !entry.List || v.showQueues {

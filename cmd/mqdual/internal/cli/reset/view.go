@@ -115,7 +115,9 @@ func (v *view) deduplicationNotes(record *offsets.Record) (notes []string) {
 // Conclude implements write.View.
 func (v *view) Conclude(result *change.Result) error {
 	records := recordsOf(result.Entry)
-	queues, unconfirmed, revertible := 0, 0, false
+	queues := 0
+	unconfirmed := 0
+	revertible := false
 	for _, record := range records {
 		queues += len(record.Queues)
 		unconfirmed += len(record.Unconfirmed())
