@@ -142,6 +142,9 @@ func TestMessagesDeletedBeforeTheRetentionAreRestored(t *testing.T) {
 	denied := func(string) sim.Hook {
 		return sim.On(wire.BrokerConfig, sim.Refuse(wire.NoPermission, "no permission"))
 	}
+	proxied := func(string) sim.Hook {
+		return sim.On(wire.BrokerConfig, sim.Refuse(wire.Unsupported, "request type 26 not supported"))
+	}
 	for _, test := range []struct {
 		name             string
 		withoutPositions bool
@@ -151,6 +154,7 @@ func TestMessagesDeletedBeforeTheRetentionAreRestored(t *testing.T) {
 		{name: "by position", restored: 4},
 		{name: "by time", withoutPositions: true, restored: 4},
 		{name: "with the settings denied", hook: denied, restored: 4},
+		{name: "with the settings behind a proxy", hook: proxied, restored: 4},
 		{name: "but not on a compacted topic", hook: compacted},
 	} {
 		t.Run(test.name, func(t *testing.T) {

@@ -2,14 +2,13 @@ package bridge
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
 )
 
 // stockRetention is RocketMQ's default fileReservedTime. It is assumed where the account may not
-// read a broker's settings.
+// read a broker's settings, or a proxy does not show them.
 const stockRetention = 72 * time.Hour
 
 // findEarlyDeletions changes the state from expired to lost for messages that are too young to have
@@ -41,7 +40,7 @@ func (s *Sink) deletedEarly(ctx context.Context, target *layout, broker cluster.
 		return nil, nil
 	}
 	settings, err := s.writer.Settings(ctx, broker)
-	if errors.Is(err, cluster.ErrDenied) {
+	if cluster.IsWithheld(err) {
 		settings.Retention = stockRetention
 	} else if err != nil {
 		return nil, err
