@@ -24,6 +24,12 @@ func (m *Member) PassOnReset(ctx context.Context, broker Broker, queue Queue, of
 	return m.writer.ResetQueue(ctx, broker, m.Group, queue, offset)
 }
 
+// RewindMembers makes a broker send the group's live members to the beginning of a topic's queues.
+func (m *Member) RewindMembers(ctx context.Context, broker Broker, topic string) error {
+	_, err := m.writer.NotifyReset(ctx, broker, m.Group, topic, 0)
+	return err
+}
+
 // Producer is a Reader that can also send messages.
 type Producer struct {
 	*Reader

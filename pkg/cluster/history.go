@@ -25,8 +25,18 @@ const (
 
 // startRecord is the file start.json. Without a time, or if it cannot be read, it means the beginning.
 type startRecord struct {
-	Version int       `json:"version"`
-	Time    time.Time `json:"time,omitzero"`
+	Version     int         `json:"version"`
+	Time        time.Time   `json:"time,omitzero"`
+	Provisional Provisional `json:"provisional,omitzero"`
+}
+
+// Provisional describes a start that was made while a name server may have hidden a broker. Without
+// Brokers, the start is final.
+type Provisional struct {
+	// Brokers are those on which the start counts.
+	Brokers []string `json:"brokers"`
+	// AnsweringSince is from when all name servers have answered, or zero.
+	AnsweringSince time.Time `json:"answering_since,omitzero"`
 }
 
 // Bookmark ties a group's offset in a queue to the messages that the queue held then. The zero
@@ -53,15 +63,22 @@ type bookmarkRecord struct {
 
 // RememberedStart is from where the group was to read a topic when it first ran on this machine.
 func (r *Reader) RememberedStart(group, topic string) (start config.Start, ranBefore bool) {
+	record, found := r.readStart(group, topic)
+	return config.Start{Time: record.Time, Earliest: found && record.Time.IsZero()}, found
+}
+
+// Provisional is what ReplaceStart was last given.
+func (m *Member) Provisional(topic string) Provisional {
+	record, _ := m.readStart(m.Group, topic)
+	return record.Provisional
+}
+
+func (r *Reader) readStart(group, topic string) (record startRecord, found bool) {
 	data, found := r.readHistory(group, topic, startFile)
-	if !found {
-		return config.Start{}, false
+	if json.Unmarshal(data, &record) != nil || record.Version != historyVersion {
+		return startRecord{}, found
 	}
-	var record startRecord
-	if json.Unmarshal(data, &record) != nil || record.Version != historyVersion || record.Time.IsZero() {
-		return config.Start{Earliest: true}, true
-	}
-	return config.Start{Time: record.Time}, true
+	return record, found
 }
 
 // RememberStart keeps the first time that it is given. The zero time stands for the topic's beginning.
@@ -69,7 +86,16 @@ func (m *Member) RememberStart(topic string, start time.Time) {
 	if _, ranBefore := m.RememberedStart(m.Group, topic); ranBefore {
 		return
 	}
-	data, _ := json.Marshal(startRecord{Version: historyVersion, Time: start.UTC()}) // A failure leaves the beginning.
+	m.ReplaceStart(topic, start, Provisional{})
+}
+
+// ReplaceStart keeps a start in any case.
+func (m *Member) ReplaceStart(topic string, start time.Time, provisional Provisional) {
+	record := startRecord{Version: historyVersion, Time: start.UTC()}
+	if len(provisional.Brokers) > 0 {
+		record.Provisional = provisional
+	}
+	data, _ := json.Marshal(record) // A failure leaves the beginning.
 	m.writeHistory(topic, startFile, data)
 }
 

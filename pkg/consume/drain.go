@@ -78,6 +78,7 @@ func (d *drain) await(ctx context.Context, routes []cluster.Route) error {
 	if err != nil {
 		return err
 	}
+	gaps = append(gaps, d.checkStartsHeld(ctx))
 	if gap := cluster.JoinFailures(gaps...); gap != nil {
 		return fmt.Errorf("%w: %w", ErrNotDrained, gap)
 	}

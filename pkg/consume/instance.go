@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mqdual/mqdual/pkg/cluster"
@@ -33,6 +34,10 @@ type instance struct {
 	rebalance signal
 	// refresh asks for a topic's route before its time.
 	refresh map[string]signal
+	// provisional has an entry for each topic but the retry topic.
+	provisional map[string]*provisionalStart
+	// movedBack is set once a provisional start has been undone on a topic that was being read.
+	movedBack atomic.Bool
 
 	mu sync.Mutex
 	// routes hold the topics that are ready to be read.
@@ -40,6 +45,8 @@ type instance struct {
 	links  map[string]*link
 	// owned also holds queues that are being handed over.
 	owned map[cluster.Queue]*ownedQueue
+	// withheld are the queues that this member must not read for now.
+	withheld map[cluster.Queue]bool
 	// detectors are kept while a queue's broker is away, so that they notice a loss when it is back.
 	detectors map[cluster.Queue]*cluster.LossDetector
 	// checks has the topics and brokers on which this member has been given a queue.
@@ -67,10 +74,12 @@ func newInstance(spec Consumer, options Options) (*instance, error) {
 		begun:  make(chan struct{}), rebalance: newSignal(), refresh: map[string]signal{spec.retryTopic(): newSignal()},
 		routes: map[string]cluster.Route{}, links: map[string]*link{}, owned: map[cluster.Queue]*ownedQueue{},
 		detectors: map[cluster.Queue]*cluster.LossDetector{}, checks: map[topicPart]*partCheck{},
+		provisional: map[string]*provisionalStart{}, withheld: map[cluster.Queue]bool{},
 		properties: map[string]string{propertyConsumer: spec.Name, cluster.PropertyAllocator: string(spec.Allocator)},
 	}
 	for topic := range spec.Topics {
 		c.refresh[topic] = newSignal()
+		c.provisional[topic] = &provisionalStart{}
 	}
 	c.markBegun = sync.OnceFunc(func() { close(c.begun) })
 	c.troubles = &troubles{log: c.log, advise: c.advise, current: map[string]*trouble{}}

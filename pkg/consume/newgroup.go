@@ -40,19 +40,23 @@ func (c *instance) storedOffsets(ctx context.Context, route cluster.Route) (map[
 }
 
 // checkOtherBrokers fails unless the brokers that do not serve a topic also show the group as new on it.
-// beforeJoining says that the group's retry topic, and its offsets there, cannot be this run's.
-func (c *instance) checkOtherBrokers(ctx context.Context, route cluster.Route, beforeJoining bool) error {
+// byRetryTopic says that the group's retry topic, and its offsets there, count as signs of an earlier run.
+func (c *instance) checkOtherBrokers(ctx context.Context, route cluster.Route, byRetryTopic bool) (cluster.View, error) {
 	view, err := c.member.View(ctx)
 	if len(view.Missing) > 0 {
-		return &perhapsNotNewError{view.Missing[0]}
+		return view, &perhapsNotNewError{view.Missing[0]}
 	}
 	if cluster.IsWithheld(err) {
-		return nil // A proxy lists no brokers.
+		return view, nil // A proxy lists no brokers.
 	}
 	if !cluster.Usable(err) {
-		return err
+		return view, err
 	}
+	return view, c.checkNeverRan(ctx, view, route, byRetryTopic)
+}
 
+// checkNeverRan looks on a view's brokers for signs that the group has read a topic before.
+func (c *instance) checkNeverRan(ctx context.Context, view cluster.View, route cluster.Route, byRetryTopic bool) error {
 	// A group's first heartbeat makes its retry topic, which a broker saves at once. Offsets are saved only
 	// every 5 s. This is asked before the offsets, because another copy commits its start before it joins.
 	retryRoute, err := c.member.Route(ctx, c.retryTopic())
@@ -79,7 +83,7 @@ func (c *instance) checkOtherBrokers(ctx context.Context, route cluster.Route, b
 		return unknown
 	}
 	// A 5.x broker deletes a topic's offsets with the topic, and any broker can lose its file of offsets.
-	if beforeJoining && ranBefore && !elsewhere && err == nil {
+	if byRetryTopic && ranBefore && !elsewhere && err == nil {
 		return &perhapsNotNewError{errors.New("it has run before, and its offsets are gone, as when a topic is made anew or a broker loses them")}
 	}
 	return nil
@@ -113,7 +117,7 @@ func (c *instance) hasOffsets(ctx context.Context, routes []cluster.Route) (bool
 		}
 		stored, err := c.storedOffsets(ctx, route)
 		if len(stored) == 0 && err == nil {
-			err = c.checkOtherBrokers(ctx, route, false)
+			_, err = c.checkOtherBrokers(ctx, route, false)
 		}
 		_, unknown := errors.AsType[*perhapsNotNewError](err)
 		if len(stored) > 0 || unknown || len(route.Parts) > 1 && cluster.IsUnreachable(err) {

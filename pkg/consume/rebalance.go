@@ -86,7 +86,7 @@ func (c *instance) assign(ctx context.Context, ids, gone []string) {
 	for queue := range share {
 		previous := c.owned[queue]
 		starts := previous == nil || previous.revoked()
-		if starts && ctx.Err() == nil {
+		if starts && ctx.Err() == nil && !c.withheld[queue] {
 			c.owned[queue] = c.own(ctx, queue, previous, len(ids) > 1 && !c.ordered())
 		}
 		if queue.Topic != c.retryTopic() {
@@ -101,6 +101,31 @@ func (c *instance) assign(ctx context.Context, ids, gone []string) {
 	c.mu.Unlock()
 	if changed {
 		c.log.Info("queues assigned", "mine", mine, "of", total, "members", len(ids))
+	}
+}
+
+// stopReading returns once this member has given up some queues. After resume it takes its share of them again.
+func (c *instance) stopReading(queues []cluster.Queue) (resume func()) {
+	var stopping []*ownedQueue
+	c.mu.Lock()
+	for _, queue := range queues {
+		c.withheld[queue] = true
+		if owned := c.owned[queue]; owned != nil {
+			owned.revoke()
+			stopping = append(stopping, owned)
+		}
+	}
+	c.mu.Unlock()
+	for _, owned := range stopping {
+		<-owned.done
+	}
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for _, queue := range queues {
+			delete(c.withheld, queue)
+		}
+		c.rebalance.raise()
 	}
 }
 

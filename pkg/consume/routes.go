@@ -39,6 +39,10 @@ func (c *instance) followRoutes(ctx, background context.Context, loops *sync.Wai
 			tried := sync.OnceFunc(firstTries.Done)
 			ready := topic == c.retryTopic() || c.prepareTopic(ctx, &route, tried)
 			if ready {
+				route, err := c.reviewStart(ctx, route)
+				if err != nil {
+					c.refresh[topic].raise() // Its watcher reports the trouble.
+				}
 				c.publish(route)
 			}
 			tried()
@@ -55,6 +59,7 @@ func (c *instance) prepareTopic(ctx context.Context, route *cluster.Route, faile
 	topic := route.Topic
 	start := &groupStart{instance: c, route: *route}
 	defer func() { *route = start.route }()
+	c.recallProvisional(topic)
 	return c.troubles.persist(ctx, "topic "+topic, func() (err error) {
 		start.late = closed(c.begun)
 		if start.late || len(start.route.Queues()) == 0 {
@@ -65,6 +70,7 @@ func (c *instance) prepareTopic(ctx context.Context, route *cluster.Route, faile
 		}
 		if err != nil {
 			c.markBegun()
+			start.mayHaveJoined = true
 			failed()
 			return err
 		}
@@ -96,6 +102,8 @@ func (c *instance) watchRoute(ctx context.Context, topic string) {
 	gaps := c.troubles.attempts("the cluster's brokers")
 	defer tries.stop()
 	defer gaps.stop()
+	reviews := c.troubles.attempts("the group's start on " + topic)
+	defer reviews.stop()
 	for misses := 0; ; {
 		interval := routeInterval
 		if len(c.route(topic).Parts) == 0 {
@@ -127,6 +135,12 @@ func (c *instance) watchRoute(ctx context.Context, topic string) {
 			gaps.stop()
 		}
 		if usable(route, err) {
+			route, err = c.reviewStart(ctx, route)
+			if err == nil {
+				reviews.succeed()
+			} else if ctx.Err() == nil {
+				reviews.fail(err)
+			}
 			c.publish(route)
 		}
 		_ = cluster.Sleep(ctx, routeMinInterval) // The select sees the end.

@@ -20,6 +20,8 @@ const (
 	startPointTimeout = 5 * time.Second
 )
 
+const startNotTaken = "a broker did not take the group's start; its queues may be read from their beginning"
+
 // groupStart commits the start of a group that has no offset on a topic, on every queue. Left to the
 // brokers, "latest" would replay a young queue, and would move on at every restart.
 type groupStart struct {
@@ -28,6 +30,10 @@ type groupStart struct {
 	// late is set when the topic could not be reached at first. Then "latest" still means the time
 	// at which the consumer started, so that nothing sent since is skipped.
 	late bool
+	// mayHaveJoined is set after the first try, which is the only one that joining waits for.
+	mayHaveJoined bool
+	// view is the one by which the group was found to be new.
+	view cluster.View
 	// failingSince is when a broker of the route was first out of reach, or zero.
 	failingSince time.Time
 }
@@ -40,7 +46,8 @@ func (s *groupStart) try(ctx context.Context) error {
 	from, ranBefore := s.start()
 	stored, err := s.storedOffsets(ctx, s.route)
 	if len(stored) == 0 && err == nil && !from.Earliest {
-		err = s.checkOtherBrokers(ctx, s.route, !s.late)
+		// Where this machine knows the group's first start, its retry topic adds nothing to that.
+		s.view, err = s.checkOtherBrokers(ctx, s.route, !s.mayHaveJoined && !ranBefore)
 	}
 	if len(stored) == 0 && err == nil {
 		var starts map[cluster.Queue]int64
@@ -62,7 +69,8 @@ func (s *groupStart) try(ctx context.Context) error {
 	case len(stored) > 0:
 		return nil
 	case ctx.Err() == nil && s.givesUp(err):
-		s.log.Warn("the group may have read this topic before, so it is read from its beginning", "topic", s.route.Topic, "reason", err)
+		s.log.Warn("the group may have read this topic before, so it is read from its beginning",
+			"topic", s.route.Topic, "reason", err, "to_skip_ahead", s.resetCommand(s.route.Topic, "latest"))
 		return nil
 	}
 	return err // A broker that did not answer may be the one that holds the offsets.
@@ -90,6 +98,9 @@ func (s *groupStart) begin(ctx context.Context, starts map[cluster.Queue]int64, 
 	if from.Latest() {
 		since = s.created
 	}
+	if len(s.view.Unheard) > 0 && !ranBefore {
+		s.keepProvisional(topic, config.Start{Time: since}, s.view)
+	}
 	s.member.RememberStart(topic, since)
 	if err := s.commitStarts(ctx, starts); err != nil {
 		return err
@@ -98,10 +109,15 @@ func (s *groupStart) begin(ctx context.Context, starts map[cluster.Queue]int64, 
 		s.log.Info("the group is new on this topic", "topic", topic, "from", from.String())
 		return nil
 	}
-	skip := slices.Concat([]string{"mqdual", "reset"}, s.Cluster.Selection(), []string{"-g", s.Group, "-t", topic, "--to", "latest"})
 	s.log.Warn("the group has read this topic before and its offsets are gone, so it starts no later than it first did",
-		"topic", topic, "from", from.String(), "to_skip_ahead", shellescape.QuoteCommand(skip))
+		"topic", topic, "from", from.String(), "to_skip_ahead", s.resetCommand(topic, "latest"))
 	return nil
+}
+
+// resetCommand is the shell command that moves the group on a topic.
+func (c *instance) resetCommand(topic, target string, more ...string) string {
+	selection := slices.Concat(c.Cluster.Selection(), []string{"-g", c.Group, "-t", topic}, more)
+	return shellescape.QuoteCommand(slices.Concat([]string{"mqdual", "reset"}, selection, []string{"--to", target}))
 }
 
 // givesUp reports whether to go on without the brokers that have failed. One that refuses is waited
@@ -184,7 +200,7 @@ func (s *groupStart) commitStarts(ctx context.Context, starts map[cluster.Queue]
 		}
 		pending = slices.DeleteFunc(pending, func(part cluster.RoutePart) bool { return !slices.Contains(failed, part.Broker.Name) })
 		if s.givesUp(err) {
-			s.log.Warn("a broker did not take the group's start; its queues may be read from their beginning", "topic", topic, "error", err)
+			s.log.Warn(startNotTaken, "topic", topic, "error", err)
 			return nil
 		}
 		// Another replica may have been elected.

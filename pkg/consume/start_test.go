@@ -20,6 +20,7 @@ func TestBrokersDieAndLoseMessages(t *testing.T) {
 	c := testbed.Start(t, testbed.Options{NameServers: 2, Brokers: 2, Slave: true, RegistersWith: map[string][]int{"broker-b": {1}}})
 	a, b, slave := c.Brokers[0], c.Brokers[1], c.Brokers[2]
 	t.Run("a name server is silent at the start", func(t *testing.T) { testSilentNameServer(t, c, c.NameServers[1]) })
+	t.Run("it hides a group's offsets", func(t *testing.T) { testHiddenOffsets(t, c, c.NameServers[1], b) })
 	t.Run("a crash loses a queue's tail", func(t *testing.T) { testLostTail(t, c, b) })
 	t.Run("a new group starts while a master is down", func(t *testing.T) { testStartBesideASlave(t, c, a, slave) })
 	t.Run("a group's only offsets are on a missing broker", func(t *testing.T) { testOffsetsOnAMissingBroker(t, c, b) })
@@ -28,7 +29,7 @@ func TestBrokersDieAndLoseMessages(t *testing.T) {
 
 func testSilentNameServer(t *testing.T, c *testbed.Cluster, silent *testbed.Server) {
 	topic, in := c.Topic(t, 1), &inbox{}
-	c.SendTo(t, testbed.Queue(topic, 0), series("old", 10)...)
+	c.Send(t, topic, series("old", 20)...)
 	consumer := consumerOf(c, topic, in)
 	consumer.From, consumer.Cluster.State, consumer.Cluster.Timeout = config.Start{}, t.TempDir(), 5*time.Second
 	silent.Freeze(t)
@@ -41,6 +42,46 @@ func testSilentNameServer(t *testing.T, c *testbed.Cluster, silent *testbed.Serv
 	c.Send(t, topic, sent...)
 	in.awaitAll(t, sent)
 	equal(t, "old messages", len(in.of("old")), 0)
+}
+
+// testHiddenOffsets has groups whose only offsets are on a broker that only a silent name server knows.
+func testHiddenOffsets(t *testing.T, c *testbed.Cluster, silent, hidden *testbed.Server) {
+	// A name server that has hung may drop a broker until that registers again.
+	testbed.Eventually(t, "the broker to be listed", func() bool { return c.Masters(t)[hidden.Name] != "" })
+	topic := testbed.Unique("T")
+	c.CreateTopic(t, topic, 2, hidden.Name)
+	var consumers []consume.Consumer
+	inboxes := []*inbox{{}, {}, {}}
+	for _, in := range inboxes {
+		consumer := consumerOf(c, topic, in)
+		consumer.From = config.Start{}
+		consumer.Cluster.Timeout = 5 * time.Second
+		drain(t, consumer)
+		consumer.Cluster.State = t.TempDir()
+		consumers = append(consumers, consumer)
+	}
+	running, shared, restarted := consumers[0], consumers[1], consumers[2]
+	c.CreateTopic(t, topic, 2)
+	sent := series("new", 1000)
+	c.Send(t, topic, sent...)
+
+	silent.Freeze(t)
+	runs := []*run{start(t, consume.Options{}, running), start(t, consume.Options{}, shared), start(t, consume.Options{}, restarted)}
+	for _, r := range runs {
+		r.awaitLog(t, "the group is new")
+		r.awaitLog(t, "mine=2 of=2")
+	}
+	runs[2].mustStop(t)
+	shared.Cluster.State = t.TempDir()
+	start(t, consume.Options{}, shared).awaitLog(t, "mine=1 of=2")
+	silent.Thaw(t)
+
+	runs[0].awaitLog(t, "the group was not new after all")
+	inboxes[0].awaitAll(t, sent)
+	inboxes[1].awaitAll(t, sent)
+	drain(t, restarted)
+	drain(t, restarted)
+	equalLists(t, "bodies after two restarts", inboxes[2].bodies(), bodiesOf(sent))
 }
 
 func testOffsetsOnAMissingBroker(t *testing.T, c *testbed.Cluster, dying *testbed.Server) {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -71,16 +72,43 @@ func TestTheStartThatAnEarlierRunHasLeft(t *testing.T) {
 		in := &inbox{}
 		consumer := consumerOf(c, topic, in)
 		consumer.From, consumer.Cluster.State = config.Start{}, t.TempDir()
-		nameServer := strings.ReplaceAll(c.NameServer(), ":", "%3A")
-		folder := filepath.Join(consumer.Cluster.State, "groups", nameServer, consumer.Group, topic)
-		if err := os.MkdirAll(folder, 0o700); err != nil {
-			t.Fatal(err)
-		}
-		if err := os.WriteFile(filepath.Join(folder, "start.json"), []byte(record), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		c.CreateTopic(t, "%RETRY%"+consumer.Group, 1) // A broker that is killed just after the start keeps this.
+		writeStart(t, consumer, topic, record)
 		drain(t, consumer)
 		equal(t, record, strings.Join(in.bodies(), " "), want)
+	}
+}
+
+// writeStart leaves a start.json in the consumer's state folder, and returns its path.
+func writeStart(t *testing.T, consumer consume.Consumer, topic, record string) string {
+	t.Helper()
+	nameServer := strings.ReplaceAll(consumer.Cluster.NameServers[0], ":", "%3A")
+	folder := filepath.Join(consumer.Cluster.State, "groups", nameServer, consumer.Group, topic)
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(folder, "start.json")
+	if err := os.WriteFile(path, []byte(record), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestAProvisionalStartIsFinalOnceTheBrokersHaveHadTimeToRegister(t *testing.T) {
+	t.Parallel()
+	c, _ := testbed.Pair(t)
+	topic := c.Topic(t, 1)
+	for answering, stays := range map[time.Duration]bool{0: true, 2 * time.Minute: false} {
+		consumer := consumerOf(c, topic, &inbox{})
+		consumer.From, consumer.Cluster.State = config.Start{}, t.TempDir()
+		since := time.Now().Add(-answering).Format(time.RFC3339Nano)
+		const record = `{"version":1,"time":%q,"provisional":{"brokers":[%q],"answering_since":%[1]q}}`
+		path := writeStart(t, consumer, topic, fmt.Sprintf(record, since, testbed.BrokerA))
+		drain(t, consumer)
+		left, err := os.ReadFile(path)
+		if err != nil || strings.Contains(string(left), "provisional") != stays {
+			t.Errorf("after %s: %s %v", answering, left, err)
+		}
 	}
 }
 
@@ -194,4 +222,27 @@ func TestAGroupThatHasLostEveryOffsetIsKnownByItsRetryTopic(t *testing.T) {
 		drain(t, consumer).awaitLog(t, "it has run before")
 		equalLists(t, "bodies", in.bodies(), bodiesOf(sent))
 	})
+}
+
+func TestAGroupThatHasLostEveryOffsetIsKnownAfterALateStartToo(t *testing.T) {
+	t.Parallel()
+	c, _ := testbed.Pair(t)
+	topic, in := c.Topic(t, 2), &inbox{}
+	consumer := consumerOf(c, topic, in)
+	consumer.From = config.Start{}
+	c.CreateTopic(t, "%RETRY%"+consumer.Group, 1)
+	sent := series("unread", 20)
+	c.Send(t, topic, sent...)
+	var up atomic.Bool
+	consumer.Cluster.NameServers = []string{c.Intercepted(t, func(_ *wire.Frame, forward func() *wire.Frame) *wire.Frame {
+		if !up.Load() {
+			return &wire.Frame{Code: wire.SystemError, Remark: "still starting"}
+		}
+		return forward()
+	})}
+	r := start(t, consume.Options{}, consumer)
+	r.awaitLog(t, "still starting")
+	up.Store(true)
+	r.awaitLog(t, fmt.Sprintf("-g %s -t %s --to latest", consumer.Group, topic))
+	in.awaitAll(t, sent)
 }
