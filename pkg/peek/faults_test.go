@@ -72,7 +72,11 @@ func TestALargeMessageThatExpiresBeforeItsTurnIsNotShownWithoutItsBody(t *testin
 func TestABrokerWithoutAnIndexIsAProblem(t *testing.T) {
 	_, s := simulatedSite(t, 1)
 	s.Send(t, s.topic, testbed.Message{Body: "a", Keys: []string{"k"}})
-	s.read(t.Context(), peek.Query{Key: "k"}).want(t, "", "scan")
+	got := s.read(t.Context(), peek.Query{Key: "k"})
+	got.want(t, "", "cannot search the index")
+	if _, scanHelps := errors.AsType[*peek.IndexError](got.lastProblem); !scanHelps {
+		t.Errorf("the problem %v does not tell that a scan would help", got.lastProblem)
+	}
 }
 
 func TestTheObserversErrorEndsTheReading(t *testing.T) {

@@ -52,6 +52,7 @@ type answer struct {
 	messages        []*message.Message
 	verdicts        []*peek.Verdict
 	problems, notes []string
+	lastProblem     error
 }
 
 func (s site) read(ctx context.Context, query peek.Query) *answer {
@@ -74,6 +75,7 @@ func (s site) watch(ctx context.Context, query peek.Query, changed func(*answer)
 		},
 		Problem: func(err error) {
 			a.problems = append(a.problems, err.Error())
+			a.lastProblem = err
 			changed(a)
 		},
 		Note: func(note string) {
